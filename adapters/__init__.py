@@ -1,0 +1,1 @@
+"""One outside thing per module: MQTT, payloads, history files, the journal, Prometheus."""

@@ -1,0 +1,1 @@
+"""Arithmetic and rules, with no I/O and no clock."""

@@ -1,0 +1,55 @@
+"""Times and durations. Both are whole microseconds; times count from the Unix epoch."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from softassay.core.errors import InputError
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+NEVER = -(2**62)
+"""Before any real time, and safe to subtract from one."""
+FOREVER = 2**62
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1000}
+_DURATION = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_UNITS)})\s*")
+
+
+def parse_duration(text: object) -> int:
+    """
+    >>> parse_duration("1.5min") // SECOND
+    90
+    """
+    match = _DURATION.fullmatch(text) if isinstance(text, str) else None
+    if not match:
+        raise InputError(f'{text!r} is not a duration: write a number and a unit, as in "30s", "6min", "2h" or "1d"')
+    duration = int(Decimal(match[1]) * _UNITS[match[2]])
+    if duration > 36_500 * DAY:
+        raise InputError(f"{text!r} is longer than a century")
+    return duration
+
+
+def format_duration(duration: int) -> str:
+    unit = next((unit for unit, length in _UNITS.items() if duration % length == 0), "ms")
+    return f"{Decimal(duration) / _UNITS[unit]}{unit}"
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def format_time(time: int) -> str:
+    """ISO 8601, in UTC."""
+    return (_EPOCH + timedelta(microseconds=int(time))).isoformat().replace("+00:00", "Z")
+
+
+def round_down(time: int, period: int) -> int:
+    return time - time % period
+
+
+def round_up(time: int, period: int) -> int:
+    return time + -time % period

@@ -1,0 +1,78 @@
+"""Readings and labs, in columnar batches."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from softassay.core.arrays import Codes, Flags, Floats, Ints
+from softassay.core.clock import MINUTE
+
+CLOCK_SKEW = 2 * MINUTE
+"""How far ahead of its arrival an event's own time may be."""
+
+Row = tuple[str, int, int, float, int]
+"""One event: name, time, arrived, value, quality."""
+
+
+@dataclass(frozen=True)
+class Events:
+    """Equal-length columns. `time` is when a reading was taken or a sample drawn; `arrived`, when we learned of it."""
+
+    names: Sequence[str]
+    name: Ints
+    """Indices into `names`."""
+    time: Ints
+    arrived: Ints
+    value: Floats
+    quality: Codes
+    """`GOOD`, `UNCERTAIN` or `BAD`."""
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Row]) -> Self:
+        name, time, arrived, value, quality = list(zip(*rows, strict=True)) or [()] * 5
+        codes = {each: code for code, each in enumerate(dict.fromkeys(name))}
+        return cls(
+            list(codes),
+            np.array([codes[each] for each in name], np.int64),
+            np.array(time, np.int64),
+            np.array(arrived, np.int64),
+            np.array(value, np.float64),
+            np.array(quality, np.int8),
+        )
+
+    @classmethod
+    def join(cls, batches: Sequence["Events"]) -> "Events":
+        batches = [batch for batch in batches if len(batch)]
+        if len(batches) < 2:
+            return batches[0] if batches else cls.from_rows([])
+        names = list(dict.fromkeys(name for batch in batches for name in batch.names))
+        columns = zip(*((b.codes_in(names), b.time, b.arrived, b.value, b.quality) for b in batches), strict=True)
+        return cls(names, *map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, which: slice | Ints | Flags) -> Self:
+        columns = self.name[which], self.time[which], self.arrived[which], self.value[which], self.quality[which]
+        return type(self)(self.names, *columns)
+
+    def rows(self) -> list[Row]:
+        names = [self.names[code] for code in self.name.tolist()]
+        columns = (column.tolist() for column in (self.time, self.arrived, self.value, self.quality))
+        return list(zip(names, *columns, strict=True))
+
+    def codes_in(self, names: Sequence[str]) -> Ints:
+        """Each event's index in `names`, or -1."""
+        codes = {name: code for code, name in enumerate(names)}
+        return np.array([codes.get(name, -1) for name in self.names], np.int64)[self.name]
+
+    def named(self, names: Sequence[str]) -> Self:
+        wanted = self.codes_in(names) >= 0
+        return self if wanted.all() else self[wanted]
+
+    def by_arrival(self) -> Self:
+        """Stable, so that of two events that arrived together the later still wins."""
+        in_order = (self.arrived[1:] >= self.arrived[:-1]).all()
+        return self if in_order else self[np.argsort(self.arrived, kind="stable")]

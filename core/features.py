@@ -1,0 +1,167 @@
+"""From checked tags to the learner's features: formulas, the running condition and the filter cascade."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from softassay.core.arrays import Codes, Flags, Floats, Ints, Records, compiled
+from softassay.core.clock import NEVER
+from softassay.core.conditioning import READING, Fault, condition, rules_of, unheard
+from softassay.core.events import CLOCK_SKEW, Events
+from softassay.core.formula import Formula
+from softassay.core.learner import LARGEST_VALUE
+from softassay.core.spec import Sensor, Tag
+from softassay.core.status import Concern
+
+CASCADE = np.array([1.0, 2.0, 3.0, 4.0, 6.0, 10.0]) / 26
+"""The time constants of the filters in series, as shares of the response time."""
+STAGES = 1 + len(CASCADE)
+"""Features per input: the input itself, then each filter."""
+
+
+class Memory(NamedTuple):
+    """All that the features carry from one instant to the next."""
+
+    channels: Records
+    stages: Floats  # (STAGES, inputs)
+    last_stop: Ints  # (1,) the last instant at which the unit was not running
+
+    def copy(self) -> "Memory":
+        return Memory(self.channels.copy(), self.stages.copy(), self.last_stop.copy())
+
+
+class Frame(NamedTuple):
+    """A row per instant."""
+
+    time: Ints
+    features: Floats  # (instants, STAGES * inputs), stage by stage
+    held: Flags  # (instants, inputs) the input is only its last good value
+    faults: Codes  # (instants, channels + inputs) of the tags, then of the formulas' own results
+    latest: Floats  # (instants, channels) the last usable readings
+    unit: Codes  # what `running` has to say, as a Concern
+
+    def rows(self, which: slice) -> "Frame":
+        return Frame._make(column[which] for column in self)
+
+
+class Features:
+    """The fixed wiring of one sensor. What changes with time is in a `Memory`."""
+
+    def __init__(self, sensor: Sensor) -> None:
+        self.sensor = sensor
+        self.count = STAGES * len(sensor.inputs)
+        self._settings = {tag.name: tag for tag in (*sensor.tags, *sensor.inputs)}
+        self._channels: dict[tuple[str, int], int] = {}
+        self._derived: dict[int, tuple[Formula, dict[str, int]]] = {}
+        self._direct = np.zeros(len(sensor.inputs), np.int64)
+        for index, entry in enumerate(sensor.inputs):
+            if entry.formula:
+                formula = Formula(entry.formula)
+                wiring = {tag: self._channel(tag, self._tag(tag).dead_time + entry.dead_time) for tag in formula.tags}
+                self._derived[index] = formula, wiring
+            else:
+                self._direct[index] = self._channel(entry.name, entry.dead_time)
+        self._running = Formula(sensor.running) if sensor.running else None
+        self._running_wiring = {tag: self._channel(tag, 0) for tag in self._running.tags} if self._running else {}
+        self.channel_tags = [tag for tag, _ in self._channels]
+        self.dead_times = np.array([dead_time for _, dead_time in self._channels], np.int64)
+        self._rules = rules_of([self._tag(tag) for tag in self.channel_tags])
+        self._layers = _distinct_layers(self.channel_tags)
+        lags = np.empty((STAGES, len(sensor.inputs)))
+        lags[0], lags[1:] = [entry.filter for entry in sensor.inputs], sensor.response * CASCADE[:, None]
+        self._gains = -np.expm1(-sensor.period / np.maximum(lags, 1e-3))
+
+    def blank(self) -> Memory:
+        stages = np.full((STAGES, len(self.sensor.inputs)), np.nan)
+        return Memory(unheard(len(self.channel_tags)), stages, np.array([NEVER]))
+
+    def route(self, readings: Events) -> tuple[Records, Ints]:
+        """Readings as the channels see them, and when each arrived. Those too late or from the future are left out."""
+        delay = readings.arrived - readings.time
+        timely = (delay >= -CLOCK_SKEW) & (delay <= self.sensor.horizon)
+        channel = np.stack([readings.codes_in(layer) for layer in self._layers], axis=1)
+        source, layer = np.nonzero((channel >= 0) & timely[:, None])
+        routed = np.empty(len(source), READING)
+        routed["channel"] = channel = channel[source, layer]
+        routed["time"] = readings.time[source] + self.dead_times[channel]
+        routed["value"], routed["quality"] = readings.value[source], readings.quality[source]
+        return routed, readings.arrived[source]
+
+    def advance(self, memory: Memory, readings: Records, instants: Ints) -> Frame:
+        """Move `memory` through consecutive `instants`, given the routed readings of their periods in time order."""
+        average, latest, tag_faults = condition(memory.channels, self._rules, readings, instants, self.sensor.period)
+        inputs, held = average.take(self._direct, axis=1), tag_faults.take(self._direct, axis=1) != Fault.NONE
+        own_faults = np.zeros(inputs.shape, np.int8)
+        for index, (formula, wiring) in self._derived.items():
+            values = formula({tag: average[:, channel] for tag, channel in wiring.items()})
+            low, high = self.sensor.inputs[index].range
+            usable = (values >= max(low, -LARGEST_VALUE)) & (values <= min(high, LARGEST_VALUE))
+            tag_at_fault = tag_faults[:, list(wiring.values())].any(axis=1)
+            own_fault = np.where(np.isnan(values), Fault.UNDEFINED, Fault.OUT_OF_RANGE)
+            own_faults[:, index] = np.where(usable | tag_at_fault, Fault.NONE, own_fault)
+            inputs[:, index], held[:, index] = np.where(usable, values, np.nan), tag_at_fault | ~usable
+        unit = self._unit_state(memory, instants, average, latest, tag_faults)
+        features = np.empty((len(instants), self.count))
+        _filter(memory.stages, self._gains, inputs, unit == Concern.SHUT_DOWN, features)
+        return Frame(instants, features, held, np.hstack([tag_faults, own_faults]), latest, unit)
+
+    def still_running(self, latest: Floats, readings: Records, instant: int) -> bool:
+        """Whether the unit runs after `readings`, which follow `instant` and its `latest` values within a period."""
+        if not (self._running and len(readings)):
+            return True
+        period = self.sensor.period
+        _, newer, _ = condition(unheard(len(latest)), self._rules, readings, np.array([instant + period]), period)
+        return bool(self._runs(np.where(np.isnan(newer), latest, newer))[0] != 0)
+
+    def describe(self, faults: Codes) -> str:
+        """A row of `Frame.faults` in words."""
+        names = self.channel_tags + [entry.name for entry in self.sensor.inputs]
+        found = list(dict.fromkeys(f"{names[i]} is {Fault(faults[i])}" for i in np.flatnonzero(faults)))
+        return ", ".join(found[:5]) + (f" and {len(found) - 5} more" if len(found) > 5 else "")
+
+    def _unit_state(self, memory: Memory, instants: Ints, average: Floats, latest: Floats, faults: Codes) -> Codes:
+        unit = np.zeros(len(instants), np.int8)
+        if self._running:
+            # A trip late in a long period hardly moves the averages, so the last readings count too.
+            runs = self._runs(average) * self._runs(latest)
+            unknown = np.isnan(runs) | faults[:, list(self._running_wiring.values())].any(axis=1)
+            last_stop = np.maximum.accumulate(np.where(runs == 0, instants, memory.last_stop[0]))
+            memory.last_stop[0] = last_stop[-1]
+            unit[instants - last_stop <= self.sensor.response * CASCADE[:3].sum()] = Concern.STARTING_UP
+            unit[unknown] = Concern.RUNNING_UNKNOWN
+            unit[runs == 0] = Concern.SHUT_DOWN
+        return unit
+
+    def _runs(self, values: Floats) -> Floats:
+        assert self._running
+        return self._running({tag: values[:, channel] for tag, channel in self._running_wiring.items()})
+
+    def _tag(self, name: str) -> Tag:
+        return self._settings.get(name) or Tag(name=name)
+
+    def _channel(self, tag: str, dead_time: int) -> int:
+        return self._channels.setdefault((tag, dead_time), len(self._channels))
+
+
+def _distinct_layers(tags: list[str]) -> list[list[str]]:
+    """Copies of `tags`, blanked so that each entry is in one copy and no copy holds a name twice."""
+    repeat = [tags[:index].count(tag) for index, tag in enumerate(tags)]
+    layers = range(max(repeat) + 1)
+    return [[tag if repeat[index] == layer else "\0" for index, tag in enumerate(tags)] for layer in layers]
+
+
+@compiled
+def _filter(stages: Floats, gains: Floats, inputs: Floats, stopped: Flags, features: Floats) -> None:
+    """The filters pause in a shutdown, whose values say nothing about the product after it."""
+    depth, width = stages.shape
+    for row in range(len(inputs)):
+        for stage in range(depth):
+            for i in range(width):
+                source = inputs[row, i] if stage == 0 else stages[stage - 1, i]
+                if not (stopped[row] or math.isnan(source)):
+                    if math.isnan(stages[stage, i]) or gains[stage, i] == 1.0:
+                        stages[stage, i] = source
+                    else:
+                        stages[stage, i] += gains[stage, i] * (source - stages[stage, i])
+                features[row, stage * width + i] = stages[stage, i]

@@ -1,0 +1,78 @@
+"""Settings of the learner. The defaults need no tuning; the paper's three forms are special cases."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Positive = Annotated[float, Field(gt=0)]
+Deviation = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Frozen(BaseModel):
+    """Settings that cannot change, and that refuse a misspelt name."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Member(Frozen):
+    """One LS-SVR of the learner's bank. Deviations are in units of the output's spread; times are in lab gaps."""
+
+    relevance: tuple[Deviation, ...] | None = None
+    """A weight per feature; zero leaves it out. Equal by default."""
+    kernel_sd: Annotated[Deviation, Field(gt=0)] = 0.6
+    linear_sd: Deviation = 0.5
+    offset_sd: Deviation = 0.3
+    intercept_sd: Positive = 1.0
+    """Infinite for the paper's unpenalised intercept."""
+    drift_sd: Deviation = 0.02
+    """How far the level wanders in one lab gap."""
+    noise_sd: Annotated[Deviation, Field(gt=0)] = 0.3
+    width: Positive = 1.5
+    """Of the RBF kernel, against the root mean square difference of the standardised features."""
+    offset_life: Positive = 3.0
+    memory: Positive = 500.0
+    threshold: Annotated[float, Field(ge=0, lt=1)] = 1e-3
+    """The projection residual that a sample must pass to become a support vector."""
+    budget: Annotated[int, Field(ge=1, le=5000)] = 150
+    learn_every_lab: bool = True
+    """False discards the lab of a sample below the threshold, as the paper does."""
+
+
+class Settings(Frozen):
+    """A bank of LS-SVRs, and how labs reach it."""
+
+    members: Annotated[tuple[Member, ...], Field(min_length=1)] = (Member(),)
+    warm_up: Annotated[int, Field(ge=1)] = 8
+    """Labs that an output needs before it is estimated."""
+    robust: bool = True
+    """Doubt gross labs, follow confirmed steps, and limit standardised inputs."""
+    rescale: bool = True
+    """False keeps the scaling found at the end of the warm-up."""
+    stop_after: Annotated[int, Field(ge=1)] | None = None
+    """Samples after which nothing more is learned."""
+
+    @classmethod
+    def paper(
+        cls, *, training: int, online: bool = True, threshold: float = 0.0, c: float = 100.0, width: float = 3.0
+    ) -> Self:
+        """The LS-SVR of Li, Su and Chu 2009 with none of our additions, scaled on its first `training` samples.
+
+        `online=False` is the standard form, fitted to those samples alone. Online, a `threshold` of zero is the
+        non-sparse form and a higher one the sparse form. At most 1,000 support vectors are kept.
+        """
+        member = Member(
+            kernel_sd=1.0,
+            linear_sd=0.0,
+            offset_sd=0.0,
+            intercept_sd=math.inf,
+            drift_sd=0.0,
+            noise_sd=c**-0.5,
+            width=width,
+            memory=math.inf,
+            threshold=threshold,
+            budget=1000,
+            learn_every_lab=threshold == 0,
+        )
+        stop_after = None if online else training
+        return cls(members=(member,), warm_up=training, robust=False, rescale=False, stop_after=stop_after)

@@ -1,0 +1,146 @@
+"""What a sensor is: the `[[sensor]]` table of the configuration."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Strict, model_validator
+
+from softassay.core.clock import DAY, MINUTE, format_duration, parse_duration
+from softassay.core.errors import InputError
+from softassay.core.formula import Formula
+from softassay.core.settings import Frozen
+
+
+def _longer_than_zero(duration: int) -> int:
+    if duration <= 0:
+        raise InputError("must be longer than zero")
+    return duration
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not bounds[0] < bounds[1]:
+        raise InputError("must be [low, high], with low below high")
+    return bounds
+
+
+def _printable(name: str) -> str:
+    if not (name.isprintable() and name == name.strip()):
+        raise InputError(f"{name!r} has a control character, or a space at one end")
+    return name
+
+
+def _parses(text: str) -> str:
+    Formula(text)
+    return text
+
+
+def _table_or_name(entry: Any) -> Any:
+    return {"name": entry} if isinstance(entry, str) else entry
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+Span = Annotated[Duration, AfterValidator(_longer_than_zero)]
+Number = Annotated[float, Strict()]
+Range = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+FormulaText = Annotated[str, AfterValidator(_parses)]
+ANY_VALUE = (-math.inf, math.inf)
+
+
+class Tag(Frozen):
+    """How a tag's readings are checked, wherever the sensor uses it."""
+
+    name: Name = Field(description="The tag's name.")
+    range: Range = Field(ANY_VALUE, description="`[low, high]`. A value outside it is bad.")
+    dead_time: Duration = Field(0, description="How long before a reading affects the product.")
+    max_age: Span | None = Field(
+        None, description="When it is stale. By default the longer of three periods and three of its usual gaps."
+    )
+    on_change: bool = Field(
+        False, description="It reports only changes, so silence means unchanged: it is stale only after `max_age`."
+    )
+    frozen_after: Span | None = Field(None, description="It is frozen if its value has not changed for this long.")
+    spike_limit: Annotated[Number, Field(gt=0)] | None = Field(
+        None, description="A larger jump between readings is ignored, unless it lasts for three readings."
+    )
+
+
+class Input(Tag):
+    """A tag, or a formula over tags, that the model sees."""
+
+    name: Name = Field(description="The tag's name, or a name of your choice for a formula.")
+    formula: FormulaText | None = Field(None, description="Arithmetic over tags, for a derived input.")
+    filter: Duration = Field(0, description="The time constant of a first-order filter, for a noisy input.")
+
+    @model_validator(mode="after")
+    def _formulas_have_no_readings(self) -> Self:
+        misplaced = [key for key in ("max_age", "on_change", "frozen_after", "spike_limit") if getattr(self, key)]
+        if self.formula and misplaced:
+            raise InputError(f"{misplaced[0]} applies to a tag, not a formula: set it under the sensor's `tags`")
+        return self
+
+
+class Output(Frozen):
+    """A quality that the lab measures."""
+
+    name: Name = Field(description="The name its lab results come under.")
+    range: Range = Field(ANY_VALUE, description="`[low, high]`. Labs outside it are refused; estimates stay inside.")
+
+
+class Sensor(Frozen):
+    """One soft sensor: inputs, outputs and timing."""
+
+    name: Name = Field(description="Unique in the configuration.")
+    period: Span = Field(description="How often it predicts.")
+    lab_delay: Duration = Field(description="Sample time to result. Stands in where history has no arrival times.")
+    inputs: tuple[Annotated[Input, BeforeValidator(_table_or_name)], ...] = Field(
+        min_length=1, max_length=200, description="Tag names, or tables of settings. 200 at most."
+    )
+    outputs: tuple[Annotated[Output, BeforeValidator(_table_or_name)], ...] = Field(
+        min_length=1, max_length=20, description="Output names, or tables of settings. 20 at most."
+    )
+    tags: tuple[Tag, ...] = Field((), description="Settings for tags that only formulas or `running` use.")
+    running: FormulaText | None = Field(None, description="A condition over tags that is false in a shutdown.")
+    response_time: Span | None = Field(
+        None, description="The mean delay of the slowest filter stage. By default 26 periods, and 30 minutes at least."
+    )
+    horizon: Span = Field(30 * DAY, description="How late a lab or a reading may arrive.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = Counter(entry.name for entry in (*self.inputs, *self.tags, *self.outputs))
+        used = self.tag_names
+        checks: list[tuple[list[str], Callable[[str], str]]] = [
+            ([name for name, count in names.items() if count > 1], "{} is listed twice".format),
+            ([o.name for o in self.outputs if o.name in used], "{} is an output, so it cannot be a tag".format),
+            (
+                [i.name for i in self.inputs if i.formula and i.name in used],
+                "{} is a derived input, but formulas can only use tags".format,
+            ),
+            ([t.name for t in self.tags if t.name not in used], "{} is under `tags`, but no formula uses it".format),
+        ]
+        for offenders, message in checks:
+            if offenders:
+                raise InputError(message(offenders[0]))
+        if self.period < 10_000:
+            raise InputError("period must be 10ms at least")
+        if self.lab_delay + self.period > self.horizon:
+            raise InputError(f"horizon ({format_duration(self.horizon)}) must cover lab_delay and one period")
+        return self
+
+    @property
+    def tag_names(self) -> list[str]:
+        """Every tag that the sensor reads."""
+        names = [tag for i in self.inputs for tag in (Formula(i.formula).tags if i.formula else [i.name])]
+        return list(dict.fromkeys(names + (Formula(self.running).tags if self.running else [])))
+
+    @property
+    def output_names(self) -> list[str]:
+        return [output.name for output in self.outputs]
+
+    @property
+    def response(self) -> int:
+        """`response_time`, or its default."""
+        return self.response_time or max(26 * self.period, 30 * MINUTE)

@@ -1,0 +1,53 @@
+"""What can be wrong with a prediction, and the status that follows."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from softassay.core.arrays import Codes
+
+STATUSES = ("good", "uncertain", "bad")
+GOOD, UNCERTAIN, BAD = range(3)
+"""The codes of a prediction's status, and of a reading's quality."""
+
+
+class Concern(IntEnum):
+    """In rising order of weight. A prediction reports its weightiest."""
+
+    NONE = 0
+    WORSE_THAN_LAST_LAB = 1
+    LAB_OVERDUE = 2
+    LAB_DISPUTED = 3
+    CLIPPED = 4
+    STARTING_UP = 5
+    EXTRAPOLATING = 6
+    INPUT_FAULT = 7
+    WARMING_UP = 8
+    INPUTS_LOST = 9
+    RUNNING_UNKNOWN = 10
+    SHUT_DOWN = 11
+
+
+WORDING = {
+    Concern.NONE: "",
+    Concern.WORSE_THAN_LAST_LAB: "recent errors are larger than those of holding the last lab",
+    Concern.LAB_OVERDUE: "a lab is overdue",
+    Concern.LAB_DISPUTED: "the last lab is far from the estimate and not yet confirmed",
+    Concern.CLIPPED: "clipped to the valid range",
+    Concern.STARTING_UP: "settling after a shutdown",
+    Concern.EXTRAPOLATING: "outside what has been learned",
+    Concern.INPUT_FAULT: "input fault",
+    Concern.WARMING_UP: "warming up",
+    Concern.INPUTS_LOST: "the other inputs cannot carry the estimate",
+    Concern.RUNNING_UNKNOWN: "cannot tell whether the unit is running",
+    Concern.SHUT_DOWN: "not running",
+}
+
+
+def status_of(concern: Codes) -> Codes:
+    return (concern > Concern.NONE).astype(np.int8) + (concern >= Concern.WARMING_UP).astype(np.int8)
+
+
+def reason_for(concern: int, detail: str = "") -> str:
+    wording = WORDING[Concern(concern)]
+    return f"{wording}: {detail}" if detail else wording

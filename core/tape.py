@@ -1,0 +1,60 @@
+"""A sensor's recent readings, in the order of their own times."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from softassay.core.arrays import Records
+from softassay.core.clock import NEVER
+from softassay.core.conditioning import READING
+
+Recall = Callable[[int, int], Records]
+"""Routed readings with times after the first argument and up to the second, in arrival order."""
+
+
+class Tape:
+    """Holds in memory what is newer than `start`, and asks `recall` for the rest."""
+
+    def __init__(self, recall: Recall | None, start: int = NEVER) -> None:
+        self._recall, self._start = recall, start
+        self._buffer = np.empty(0, READING)
+        self._times = np.empty(0, np.int64)  # Searching the buffer's own strided column would copy it each time.
+        self._first = self._stop = 0
+
+    def add(self, readings: Records) -> None:
+        """Take readings in arrival order."""
+        if len(readings) and readings["time"].min() <= self._start:
+            readings = readings[readings["time"] > self._start]
+        if not len(readings):
+            return
+        self._make_room(len(readings))
+        unsettled, stop = self._position(readings["time"].min()), self._stop + len(readings)
+        self._buffer[self._stop : stop] = readings
+        self._buffer[unsettled:stop] = _in_time_order(self._buffer[unsettled:stop])
+        self._times[unsettled:stop] = self._buffer["time"][unsettled:stop]
+        self._stop = stop
+
+    def between(self, after: int, until: int) -> Records:
+        recent = self._buffer[self._position(after) : self._position(until)]
+        if after >= self._start or not self._recall:
+            return recent
+        older = self._recall(after, min(until, self._start))
+        return np.concatenate([_in_time_order(older), recent], dtype=READING)
+
+    def forget(self, until: int) -> None:
+        self._start, self._first = max(self._start, until), self._position(until)
+
+    def _position(self, time: int) -> int:
+        return self._first + int(self._times[self._first : self._stop].searchsorted(time, "right"))
+
+    def _make_room(self, more: int) -> None:
+        if self._stop + more > len(self._buffer):
+            kept = self._stop - self._first
+            buffer, times = np.empty(2 * (kept + more), READING), np.empty(2 * (kept + more), np.int64)
+            buffer[:kept], times[:kept] = self._buffer[self._first : self._stop], self._times[self._first : self._stop]
+            self._buffer, self._times, self._first, self._stop = buffer, times, 0, kept
+
+
+def _in_time_order(readings: Records) -> Records:
+    times = readings["time"]
+    return readings if (times[1:] >= times[:-1]).all() else readings.take(np.argsort(times, kind="stable"))

@@ -1,0 +1,97 @@
+"""A sensor's features at any instant within its horizon, from the readings that have arrived so far."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from softassay.core.arrays import Records
+from softassay.core.checkpoints import Checkpoints
+from softassay.core.clock import FOREVER, HOUR, MINUTE, NEVER, round_down
+from softassay.core.events import Events
+from softassay.core.features import Features, Frame, Memory
+from softassay.core.tape import Tape
+
+Archive = Callable[[int, int, int], Events]
+"""(after, until, arrived_by): the readings with times in (after, until] that had arrived by then, in arrival order."""
+
+FEATURES_PER_FRAME = 1_000_000
+
+
+class Timeline:
+    """Recomputes from a checkpoint when asked about the past, or when a late reading has changed it.
+
+    With an `archive` only minutes of readings stay in memory; without one, the whole horizon does.
+    """
+
+    def __init__(self, features: Features, archive: Archive | None) -> None:
+        self.features, self.period = features, features.sensor.period
+        self.checkpoints: Checkpoints[Memory] = Checkpoints(slack=0.5, widest=max(HOUR, 16 * self.period))
+        self.first_reading = FOREVER
+        self.arrived_by = NEVER
+        self._archive = archive
+        self._tape = Tape(self._recall if archive else None)
+        self._recent: list[Frame] = []
+
+    def resume(self, arrived_by: int) -> None:
+        """Start with every reading that had arrived by then in the archive, instead of in memory."""
+        self.arrived_by = arrived_by
+        self._tape = Tape(self._recall, arrived_by)
+        self._tape.add(self._recall(arrived_by, FOREVER))
+
+    def add(self, readings: Records, arrived_by: int) -> int:
+        """Take routed readings, and return the earliest time that they change."""
+        self.arrived_by = arrived_by
+        if not len(readings):
+            return FOREVER
+        earliest = int(readings["time"].min())
+        self._tape.add(readings)
+        self.first_reading = min(self.first_reading, earliest)
+        self.checkpoints.drop_after(earliest - 1)
+        self._recent = [frame for frame in self._recent if frame.time[-1] < earliest]
+        return earliest
+
+    def frames(self, first: int, last: int) -> Iterator[Frame]:
+        """The instants from `first` to `last`, in frames of bounded size."""
+        period = self.period
+        blank = round_down(min(self.first_reading - 1, first - period), period), self.features.blank()
+        position, memory = self.checkpoints.at_or_before(first - period) or blank
+        rows = max(1, FEATURES_PER_FRAME // self.features.count)
+        while position < last:
+            instants = np.arange(position + period, min(last, position + rows * period) + 1, period)
+            memory = memory.copy()
+            frame = self.features.advance(memory, self._tape.between(position, int(instants[-1])), instants)
+            position = int(instants[-1])
+            if position > max(self.checkpoints.positions[-1:], default=NEVER) and position >= self.first_reading:
+                self.checkpoints.add(position, memory)
+                self._recent = [*self._recent[-1:], frame]
+            if position >= first:
+                yield frame.rows(slice(max(0, (first - int(instants[0])) // period), None))
+
+    def at(self, instant: int) -> Frame:
+        """A frame of one row."""
+        for frame in self._recent:
+            if frame.time[0] <= instant <= frame.time[-1]:
+                row = (instant - int(frame.time[0])) // self.period
+                return frame.rows(slice(row, row + 1))
+        return next(self.frames(instant, instant))
+
+    def running_at(self, time: int, frame: Frame) -> bool:
+        """Whether the unit, running at the frame's one instant, still ran at this time in the following period."""
+        instant = int(frame.time[0])
+        if time == instant or not self.features.sensor.running:
+            return True
+        return self.features.still_running(frame.latest[0], self._tape.between(instant, time), instant)
+
+    def tidy(self, now: int) -> None:
+        """Let go of the readings that nothing after `now` can need from memory."""
+        oldest = self.checkpoints.release(now - self.features.sensor.horizon - 3 * self.period)
+        if self._archive:
+            self._tape.forget(now - max(2 * self.period, 5 * MINUTE))
+        elif oldest is not None:
+            self._tape.forget(oldest)
+
+    def _recall(self, after: int, until: int) -> Records:
+        assert self._archive
+        events = self._archive(after - int(self.features.dead_times.max()), until, self.arrived_by)
+        readings, _ = self.features.route(events)
+        return readings[(readings["time"] > after) & (readings["time"] <= until)]

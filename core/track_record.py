@@ -1,0 +1,110 @@
+"""One output's record of errors. It judges each lab, weighs the bank and calibrates the interval."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from softassay.core.arrays import Floats
+
+COVERAGE = 0.9
+NORMAL_QUANTILE = 1.645
+GROSS = 4.0
+"""A lab further than this many deviations from the estimate is doubted."""
+SUSPECT = 2.5
+"""Successive labs beyond this many deviations, on one side and alike in size, confirm a step."""
+DOUBT_POWER = 4
+CONFIRM = 2
+WEIGHT_POWER = 4
+SCALE_MEMORY = 30
+WEIGHT_MEMORY = 100
+CALIBRATION_LABS = 200
+SMALLEST_SCALE = 1e-3
+
+
+class Verdict(NamedTuple):
+    doubt: float
+    """A factor on the lab's error variance."""
+    step: float
+    """The confirmed change of level, or zero."""
+
+
+class TrackRecord:
+    """Errors are those of estimates made before each lab was learned, in units of the output's spread."""
+
+    def __init__(self, members: int) -> None:
+        self.labs = 0
+        self.weights = np.full(members, 1 / members)
+        self.disputed = False
+        """The last lab was far from the estimate, and no other has yet said which was right."""
+        self._scale = 1.0  # Actual errors over the deviation that the bank claims.
+        self._member_loss = np.zeros(members)
+        self._loss = self._holding_loss = 0.0
+        self._last_lab = 0.0
+        self._surprises: deque[float] = deque(maxlen=CALIBRATION_LABS)
+        self._suspects: deque[float] = deque(maxlen=4)
+
+    @property
+    def mean_square_error(self) -> float:
+        return self._loss
+
+    @property
+    def worse_than_holding(self) -> bool:
+        """Recent errors are clearly larger than those of holding the last lab."""
+        return self.labs >= 16 and self._loss > 2.25 * self._holding_loss + SMALLEST_SCALE**2
+
+    def half_width(self) -> float:
+        """What to multiply the bank's deviation by, for an interval that holds `COVERAGE` of labs."""
+        count = len(self._surprises)
+        rank = min(math.ceil(COVERAGE * (count + 1)), count)
+        observed = sorted(self._surprises)[rank - 1] if count else 0.0
+        # A few errors say little about their tail, so the normal quantile counts as ten of them.
+        return self._scale * (count * observed + 10 * NORMAL_QUANTILE) / (count + 10)
+
+    def judge(self, lab: float, means: Floats, variances: Floats, *, robust: bool) -> Verdict:
+        """Record a lab against each member's estimate of it, and say how it should be learned."""
+        error = lab - float(self.weights @ means)
+        claimed = math.sqrt(self.weights @ variances)
+        if math.isinf(claimed):  # An unpenalised intercept has no opinion on its first lab.
+            return Verdict(1.0, 0.0)
+        deviation = self._scale * claimed
+        surprise = abs(error) / deviation
+        self._score(lab, means, error, deviation)
+        if not robust:
+            return Verdict(1.0, 0.0)
+        if surprise <= SUSPECT:
+            self._suspects.clear()
+        else:
+            self._suspects.append(error)
+        step = self._confirmed_step()
+        self.disputed = surprise > GROSS and not step
+        if step:
+            self._suspects.clear()
+            return Verdict(1.0, step)
+        if len(self._suspects) == self._suspects.maxlen:  # So many misses that disagree: the plant has become noisier.
+            self._scale = max(self._scale, min(map(abs, self._suspects)) / claimed)
+        return Verdict(min(max(surprise / GROSS, 1.0), 1e20) ** DOUBT_POWER, 0.0)
+
+    def _confirmed_step(self) -> float:
+        recent = list(self._suspects)[-CONFIRM:]
+        if len(recent) < CONFIRM:
+            return 0.0
+        smallest = min(recent, key=abs)
+        return smallest if all(1 <= error / smallest <= 2 for error in recent) else 0.0
+
+    def _score(self, lab: float, means: Floats, error: float, deviation: float) -> None:
+        """Update the running losses, with the lab pulled in so that a gross one cannot dominate them."""
+        self.labs += 1
+        pulled = min(max(error, -GROSS * deviation), GROSS * deviation)
+        tamed = lab if pulled == error else float(self.weights @ means) + pulled
+        self._surprises.append(abs(pulled) / deviation)
+        rate = 1 / min(self.labs + 3, SCALE_MEMORY)
+        self._scale = max(self._scale * math.sqrt(1 + rate * ((pulled / deviation) ** 2 - 1)), SMALLEST_SCALE)
+        self._loss += rate * (pulled**2 - self._loss)
+        self._holding_loss += rate * (min(abs(lab - self._last_lab), 3 * GROSS * deviation) ** 2 - self._holding_loss)
+        self._last_lab = lab
+        self._member_loss += ((tamed - means) ** 2 - self._member_loss) / min(self.labs, WEIGHT_MEMORY)
+        floored = self._member_loss + SMALLEST_SCALE**4
+        weights = (floored.min() / floored) ** WEIGHT_POWER
+        self.weights = weights / weights.sum()

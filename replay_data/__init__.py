@@ -1,0 +1,1 @@
+"""A simulated C8 aromatics isomerization unit, and its sensor file."""

@@ -1,0 +1,1 @@
+"""Configuration, the commands and the live loop."""
