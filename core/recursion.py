@@ -127,8 +127,7 @@ def learn(state: Recursion, inputs: Floats, time: float, labs: Floats, doubt: Fl
     for output in range(len(labs)):
         if not math.isnan(labs[output]):
             if jump[output] != 0.0:
-                state.weights[output, INTERCEPT] += jump[output]
-                state.covariance[output, INTERCEPT, INTERCEPT] += 1.0
+                _shift_level(state, output, jump[output])
             _correct(state.weights[output], state.covariance[output], basis[:size], labs[output], noise, doubt[output])
     if state.count[0] == len(state.factor):
         _prune(state, _least_useful(state))
@@ -207,6 +206,15 @@ def _forget(state: Recursion, output: int, time: float, size: int) -> None:
         state.weights[output, i] *= own
     state.covariance[output, INTERCEPT, INTERCEPT] += drift
     state.last_lab[output] = time
+
+
+@compiled
+def _shift_level(state: Recursion, output: int, jump: float) -> None:
+    """Take a lasting step into the intercept, with what the decaying offset had already made of it."""
+    weights = state.weights[output]
+    weights[INTERCEPT] += jump + state.prior.offset_sd * weights[OFFSET]
+    weights[OFFSET] = 0.0
+    state.covariance[output, INTERCEPT, INTERCEPT] += state.prior.noise_sd**2
 
 
 @compiled

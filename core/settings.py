@@ -20,9 +20,9 @@ class Member(Frozen):
 
     relevance: tuple[Deviation, ...] | None = None
     """A weight per feature; zero leaves it out. Equal by default."""
-    kernel_sd: Annotated[Deviation, Field(gt=0)] = 0.6
-    linear_sd: Deviation = 0.5
-    offset_sd: Deviation = 0.3
+    kernel_sd: Annotated[Deviation, Field(gt=0)] = 1.0
+    linear_sd: Deviation = 1.0
+    offset_sd: Deviation = 0.25
     intercept_sd: Positive = 1.0
     """Infinite for the paper's unpenalised intercept."""
     drift_sd: Deviation = 0.02
@@ -31,7 +31,7 @@ class Member(Frozen):
     width: Positive = 1.5
     """Of the RBF kernel, against the root mean square difference of the standardised features."""
     offset_life: Positive = 3.0
-    memory: Positive = 500.0
+    memory: Positive = 2000.0
     threshold: Annotated[float, Field(ge=0, lt=1)] = 1e-3
     """The projection residual that a sample must pass to become a support vector."""
     budget: Annotated[int, Field(ge=1, le=5000)] = 150

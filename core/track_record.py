@@ -12,11 +12,10 @@ COVERAGE = 0.9
 NORMAL_QUANTILE = 1.645
 GROSS = 4.0
 """A lab further than this many deviations from the estimate is doubted."""
-SUSPECT = 2.5
-"""Successive labs beyond this many deviations, on one side and alike in size, confirm a step."""
-DOUBT_POWER = 4
-CONFIRM = 2
-WEIGHT_POWER = 4
+STEP_EVIDENCE = ((3, 2.0), (5, 1.0))
+"""So many labs in a row, each so many deviations off, on one side and alike in size, confirm a step."""
+ALIKE = 3.0
+WEIGHT_POWER = 8
 SCALE_MEMORY = 30
 WEIGHT_MEMORY = 100
 CALIBRATION_LABS = 200
@@ -43,7 +42,7 @@ class TrackRecord:
         self._loss = self._holding_loss = 0.0
         self._last_lab = 0.0
         self._surprises: deque[float] = deque(maxlen=CALIBRATION_LABS)
-        self._suspects: deque[float] = deque(maxlen=4)
+        self._misses: deque[tuple[float, float]] = deque(maxlen=5)  # (error, surprise)
 
     @property
     def mean_square_error(self) -> float:
@@ -73,25 +72,25 @@ class TrackRecord:
         self._score(lab, means, error, deviation)
         if not robust:
             return Verdict(1.0, 0.0)
-        if surprise <= SUSPECT:
-            self._suspects.clear()
-        else:
-            self._suspects.append(error)
+        self._misses.append((error, surprise))
         step = self._confirmed_step()
         self.disputed = surprise > GROSS and not step
         if step:
-            self._suspects.clear()
+            self._misses.clear()
             return Verdict(1.0, step)
-        if len(self._suspects) == self._suspects.maxlen:  # So many misses that disagree: the plant has become noisier.
-            self._scale = max(self._scale, min(map(abs, self._suspects)) / claimed)
-        return Verdict(min(max(surprise / GROSS, 1.0), 1e20) ** DOUBT_POWER, 0.0)
+        if sum(each > GROSS for _, each in self._misses) == self._misses.maxlen:
+            # Gross labs that go on without agreeing are no blunders: the output has become noisier.
+            self._scale = min(abs(each) for each, _ in self._misses) / claimed
+        return Verdict(max(surprise / GROSS, 1.0) ** 4, 0.0)
 
     def _confirmed_step(self) -> float:
-        recent = list(self._suspects)[-CONFIRM:]
-        if len(recent) < CONFIRM:
-            return 0.0
-        smallest = min(recent, key=abs)
-        return smallest if all(1 <= error / smallest <= 2 for error in recent) else 0.0
+        for labs, least in STEP_EVIDENCE:
+            errors = [error for error, surprise in list(self._misses)[-labs:] if surprise > least]
+            if len(errors) == labs:
+                smallest = min(errors, key=abs)
+                if all(1 <= error / smallest <= ALIKE for error in errors):
+                    return smallest
+        return 0.0
 
     def _score(self, lab: float, means: Floats, error: float, deviation: float) -> None:
         """Update the running losses, with the lab pulled in so that a gross one cannot dominate them."""
