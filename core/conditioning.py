@@ -98,7 +98,9 @@ def condition(
     average, latest = np.empty((2, len(ends), len(channels)))
     faults = np.empty(average.shape, np.int8)
     stops = np.searchsorted(readings["time"], ends, "right")
-    _condition(channels, rules, readings, ends, stops, period, np.zeros(len(channels), _AVERAGE), average, latest, faults)
+    _condition(
+        channels, rules, readings, ends, stops, period, np.zeros(len(channels), _AVERAGE), average, latest, faults
+    )
     return average, latest, faults
 
 

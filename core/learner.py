@@ -14,6 +14,7 @@ from softassay.core.envelope import INSIDE
 from softassay.core.errors import InputError
 from softassay.core.settings import Settings
 from softassay.core.status import STATUSES, Concern, reason_for, status_of
+from softassay.core.track_record import NORMAL_QUANTILE
 
 WINDOW = 1024
 """Labs per output that are kept for rescaling."""
@@ -93,7 +94,7 @@ class Learner:
     @property
     def support_vectors(self) -> int:
         """Of the largest member."""
-        return max(int(member.count[0]) for member in self.bank.members) if self.bank else 0
+        return max(int(member.vectors[0]) for member in self.bank.members) if self.bank else 0
 
     def copy(self) -> Self:
         """An independent learner in the same state."""
@@ -156,7 +157,8 @@ class Learner:
         unreliable = np.isnan(rows) if held is None else np.isnan(rows) | held
         for row in np.flatnonzero(unreliable.any(axis=1)):
             lost_variance, needed = self._depend_on(unreliable[row])
-            half_width[row] = np.sqrt(half_width[row] ** 2 + 1.645**2 * lost_variance)
+            # A held value and the true one are two draws, so their difference has twice the variance.
+            half_width[row] = np.sqrt(half_width[row] ** 2 + NORMAL_QUANTILE**2 * 2 * lost_variance)
             concern[row] = np.where(needed, Concern.INPUTS_LOST, Concern.INPUT_FAULT)
         concern = np.maximum(concern, np.int8(Concern.WARMING_UP) * (self.labs < self.settings.warm_up))
         value[concern >= Concern.WARMING_UP] = np.nan
@@ -192,7 +194,7 @@ class Learner:
         reported = ~np.isnan([sample.labs for sample in self._window])
         later_labs = reported[::-1].cumsum(axis=0)[::-1]
         wanted = (reported & (later_labs <= max(WINDOW, self.settings.warm_up))).any(axis=1)
-        self._window = [sample for sample, keep in zip(self._window, wanted, strict=True) if keep]
+        self._window = [self._window[index] for index in np.flatnonzero(wanted).tolist()]
 
     def _depend_on(self, features: Flags) -> tuple[Floats, Flags]:
         """Per output: the variance of the estimate that these features account for, and whether that is too much."""

@@ -110,4 +110,5 @@ def _reasons(features: Features, learner: Learner, frame: Frame, concern: Codes,
                 Concern.SHUT_DOWN: f"{sensor.running} is false",
             }
             worded.append(reason_for(code, "; ".join(filter(None, [details.get(code), faults]))))
-    return np.array(worded, object).reshape(-1, concern.shape[1])[np.cumsum(differs) - 1]
+    reasons: NDArray[np.object_] = np.array(worded, object).reshape(-1, concern.shape[1])[np.cumsum(differs) - 1]
+    return reasons

@@ -48,7 +48,7 @@ class Recursion(NamedTuple):
     prior: Prior
     columns: Ints  # (features,) the columns of the input that it uses
     relevance: Floats  # (features,) their weights, of unit length
-    count: Ints  # (1,) support vectors in use
+    vectors: Ints  # (1,) how many support vectors are in use
     centres: Floats  # (features, room) the support vectors
     factor: Floats  # (room, room) L transposed, so that the loops run along rows
     inverse_diagonal: Floats  # (room,) the diagonal of K^-1
@@ -71,7 +71,7 @@ def start(member: Member, features: int, lab_gap: Floats) -> Recursion:
         prior=Prior(*(kind(getattr(member, name)) for name, kind in Prior.__annotations__.items())),
         columns=columns,
         relevance=relevance[columns] / np.linalg.norm(relevance),
-        count=np.zeros(1, np.int64),
+        vectors=np.zeros(1, np.int64),
         centres=np.zeros((len(columns), room)),
         factor=np.zeros((room, room)),
         inverse_diagonal=np.zeros(room),
@@ -87,7 +87,7 @@ def estimate(state: Recursion, inputs: Floats, times: Floats, mean: Floats, vari
     """Write the mean and variance of a lab result, both (rows, outputs), for `inputs` (rows, features)."""
     prior = state.prior
     first = LINEAR + len(state.columns)
-    size = first + state.count[0]
+    size = first + state.vectors[0]
     point, basis, aged = np.empty(len(state.columns)), np.empty(size), np.empty(size)
     for row in range(len(inputs)):
         residual = _project(state, inputs[row], point, basis)
@@ -110,7 +110,7 @@ def estimate(state: Recursion, inputs: Floats, times: Floats, mean: Floats, vari
 def learn(state: Recursion, inputs: Floats, time: float, labs: Floats, doubt: Floats, jump: Floats) -> None:
     """Learn one sample. Per output: its lab or NaN, a factor on its error variance, and a step in its level."""
     prior = state.prior
-    size = LINEAR + len(state.columns) + state.count[0]
+    size = LINEAR + len(state.columns) + state.vectors[0]
     point, basis = np.empty(len(state.columns)), np.empty(size + 1)
     residual = _project(state, inputs, point, basis[:size])
     novel = residual > max(prior.threshold, SMALLEST_RESIDUAL)
@@ -129,7 +129,7 @@ def learn(state: Recursion, inputs: Floats, time: float, labs: Floats, doubt: Fl
             if jump[output] != 0.0:
                 _shift_level(state, output, jump[output])
             _correct(state.weights[output], state.covariance[output], basis[:size], labs[output], noise, doubt[output])
-    if state.count[0] == len(state.factor):
+    if state.vectors[0] == len(state.factor):
         _prune(state, _least_useful(state))
 
 
@@ -214,13 +214,13 @@ def _shift_level(state: Recursion, output: int, jump: float) -> None:
     weights = state.weights[output]
     weights[INTERCEPT] += jump + state.prior.offset_sd * weights[OFFSET]
     weights[OFFSET] = 0.0
-    state.covariance[output, INTERCEPT, INTERCEPT] += state.prior.noise_sd**2
+    state.covariance[output, INTERCEPT, INTERCEPT] += (2.0 * state.prior.noise_sd) ** 2
 
 
 @compiled
 def _grow(state: Recursion, point: Floats, basis: Floats, residual: float) -> None:
     """Make `point` a support vector. Its new coordinate starts at the prior, independent of the others."""
-    count, size = state.count[0], len(basis)
+    count, size = state.vectors[0], len(basis)
     z = np.empty(count)
     for i in range(count):
         z[i] = state.factor[i, count] = basis[size - count + i] / state.prior.kernel_sd
@@ -237,7 +237,7 @@ def _grow(state: Recursion, point: Floats, basis: Floats, residual: float) -> No
             state.covariance[output, i, size] = state.covariance[output, size, i] = 0.0
         state.covariance[output, size, size] = 1.0
         state.weights[output, size] = 0.0
-    state.count[0] += 1
+    state.vectors[0] += 1
 
 
 @compiled
@@ -267,7 +267,7 @@ def _correct(weights: Floats, covariance: Floats, basis: Floats, lab: float, noi
 @compiled
 def _least_useful(state: Recursion) -> int:
     """The support vector whose removal changes the fitted functions least, by their norm in the kernel's space."""
-    count, first = state.count[0], LINEAR + len(state.columns)
+    count, first = state.vectors[0], LINEAR + len(state.columns)
     loss, alpha = np.zeros(count), np.empty(count)
     for output in range(len(state.weights)):
         for i in range(count):
@@ -285,7 +285,7 @@ def _least_useful(state: Recursion) -> int:
 @compiled
 def _prune(state: Recursion, victim: int) -> None:
     """Drop a support vector: Givens rotations make L triangular again, and the last coordinate falls away."""
-    count, first = state.count[0], LINEAR + len(state.columns)
+    count, first = state.vectors[0], LINEAR + len(state.columns)
     factor, last = state.factor, count - 1
     column = np.zeros(count)
     column[victim] = 1.0
@@ -314,7 +314,7 @@ def _prune(state: Recursion, victim: int) -> None:
             _rotate_along(covariance[i][begin:], cosines[: i - begin + 1], sines)
             for j in range(i):
                 covariance[j, i] = covariance[i, j]
-    state.count[0] = last
+    state.vectors[0] = last
 
 
 @compiled

@@ -10,6 +10,7 @@ LIMIT = 5.0
 """Standardised inputs are clipped here."""
 CONFIRMING_ROWS = 3
 """So many samples in a row beyond the limit are a new operating point, not a fault."""
+FIRST_LABS = 16
 # Relative differences below this are rounding, not movement.
 ROUNDING = 1e-12
 
@@ -45,8 +46,12 @@ def scale_inputs(rows: Floats) -> Scaling:
 
 
 def scale_outputs(rows: Floats) -> Scaling:
-    """Scale (samples, outputs). The spread is always positive, so that a constant output has an interval."""
-    centre, spread = _winsorised(rows, 0.125)
+    """Scale (samples, outputs) by each output's first labs, so that a later step stands out as one.
+
+    The scale only starts the learner's own measure of its errors. It is positive even for a constant output.
+    """
+    centre, spread = _winsorised(np.where((~np.isnan(rows)).cumsum(axis=0) <= FIRST_LABS, rows, np.nan), 0.125)
+    spread = np.where(spread > ROUNDING * np.abs(centre), spread, _winsorised(rows, 0.01)[1])
     centre = np.nan_to_num(centre)
     nominal = np.where(centre == 0, 1e-3, 1e-3 * np.abs(centre))
     # Winsorising an eighth at each end leaves 0.78 of a normal deviation.
@@ -54,7 +59,7 @@ def scale_outputs(rows: Floats) -> Scaling:
 
 
 def _winsorised(rows: Floats, share: float) -> tuple[Floats, Floats]:
-    """Mean and deviation of each column, after pulling in `share` of its values, one at least, at each end."""
+    """Mean and deviation of each column, after pulling in `share` of its values, rounded up, at each end."""
     centre, spread = np.full(rows.shape[1], np.nan), np.zeros(rows.shape[1])
     for index, column in enumerate(rows.T):
         values = np.sort(column[~np.isnan(column)])

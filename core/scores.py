@@ -61,7 +61,8 @@ def last_lab_at(instants: Ints, time: Ints, arrived: Ints, lab: Floats) -> Float
     known = np.maximum(arrived, time + 1)
     order = np.argsort(known, kind="stable")
     newest = np.concatenate([[-1], np.maximum.accumulate(order)])
-    return np.append(lab, np.nan)[newest[known[order].searchsorted(instants, "right")]]
+    held: Floats = np.append(lab, np.nan)[newest[known[order].searchsorted(instants, "right")]]
+    return held
 
 
 def score(comparison: Comparison) -> Scores:

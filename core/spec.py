@@ -53,17 +53,21 @@ class Tag(Frozen):
     """How a tag's readings are checked, wherever the sensor uses it."""
 
     name: Name = Field(description="The tag's name.")
-    range: Range = Field(ANY_VALUE, description="`[low, high]`. A value outside it is bad.")
-    dead_time: Duration = Field(0, description="How long before a reading affects the product.")
+    range: Range = Field(default=ANY_VALUE, description="`[low, high]`. A value outside it is bad.")
+    dead_time: Duration = Field(default=0, description="How long before a reading affects the product.")
     max_age: Span | None = Field(
-        None, description="When it is stale. By default the longer of three periods and three of its usual gaps."
+        default=None,
+        description="When it is stale. By default the longer of three periods and three of its usual gaps.",
     )
     on_change: bool = Field(
-        False, description="It reports only changes, so silence means unchanged: it is stale only after `max_age`."
+        default=False,
+        description="It reports only changes, so silence means unchanged: it is stale only after `max_age`.",
     )
-    frozen_after: Span | None = Field(None, description="It is frozen if its value has not changed for this long.")
+    frozen_after: Span | None = Field(
+        default=None, description="It is frozen if its value has not changed for this long."
+    )
     spike_limit: Annotated[Number, Field(gt=0)] | None = Field(
-        None, description="A larger jump between readings is ignored, unless it lasts for three readings."
+        default=None, description="A larger jump between readings is ignored, unless it lasts for three readings."
     )
 
 
@@ -71,8 +75,8 @@ class Input(Tag):
     """A tag, or a formula over tags, that the model sees."""
 
     name: Name = Field(description="The tag's name, or a name of your choice for a formula.")
-    formula: FormulaText | None = Field(None, description="Arithmetic over tags, for a derived input.")
-    filter: Duration = Field(0, description="The time constant of a first-order filter, for a noisy input.")
+    formula: FormulaText | None = Field(default=None, description="Arithmetic over tags, for a derived input.")
+    filter: Duration = Field(default=0, description="The time constant of a first-order filter, for a noisy input.")
 
     @model_validator(mode="after")
     def _formulas_have_no_readings(self) -> Self:
@@ -86,7 +90,9 @@ class Output(Frozen):
     """A quality that the lab measures."""
 
     name: Name = Field(description="The name its lab results come under.")
-    range: Range = Field(ANY_VALUE, description="`[low, high]`. Labs outside it are refused; estimates stay inside.")
+    range: Range = Field(
+        default=ANY_VALUE, description="`[low, high]`. Labs outside it are refused; estimates stay inside."
+    )
 
 
 class Sensor(Frozen):
@@ -101,16 +107,17 @@ class Sensor(Frozen):
     outputs: tuple[Annotated[Output, BeforeValidator(_table_or_name)], ...] = Field(
         min_length=1, max_length=20, description="Output names, or tables of settings. 20 at most."
     )
-    tags: tuple[Tag, ...] = Field((), description="Settings for tags that only formulas or `running` use.")
-    running: FormulaText | None = Field(None, description="A condition over tags that is false in a shutdown.")
+    tags: tuple[Tag, ...] = Field(default=(), description="Settings for tags that only formulas or `running` use.")
+    running: FormulaText | None = Field(default=None, description="A condition over tags that is false in a shutdown.")
     response_time: Span | None = Field(
-        None, description="The mean delay of the slowest filter stage. By default 26 periods, and 30 minutes at least."
+        default=None,
+        description="The mean delay of the slowest filter stage. By default 26 periods, and 30 minutes at least.",
     )
-    horizon: Span = Field(30 * DAY, description="How late a lab or a reading may arrive.")
+    horizon: Span = Field(default=30 * DAY, description="How late a lab or a reading may arrive.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        names = Counter(entry.name for entry in (*self.inputs, *self.tags, *self.outputs))
+        names = Counter([entry.name for entry in (*self.inputs, *self.tags)] + self.output_names)
         used = self.tag_names
         checks: list[tuple[list[str], Callable[[str], str]]] = [
             ([name for name, count in names.items() if count > 1], "{} is listed twice".format),

@@ -12,14 +12,21 @@ COVERAGE = 0.9
 NORMAL_QUANTILE = 1.645
 GROSS = 4.0
 """A lab further than this many deviations from the estimate is doubted."""
-STEP_EVIDENCE = ((3, 2.0), (5, 1.0))
-"""So many labs in a row, each so many deviations off, on one side and alike in size, confirm a step."""
-ALIKE = 3.0
+STEP_LABS = 3
+"""So many labs must vouch for a step."""
+STEP_EVIDENCE = 2.8
+"""How many standard errors the mean of a run of misses must reach."""
 WEIGHT_POWER = 8
 SCALE_MEMORY = 30
 WEIGHT_MEMORY = 100
 CALIBRATION_LABS = 200
 SMALLEST_SCALE = 1e-3
+
+
+class Miss(NamedTuple):
+    error: float
+    surprise: float
+    """The size of the error in deviations."""
 
 
 class Verdict(NamedTuple):
@@ -42,7 +49,8 @@ class TrackRecord:
         self._loss = self._holding_loss = 0.0
         self._last_lab = 0.0
         self._surprises: deque[float] = deque(maxlen=CALIBRATION_LABS)
-        self._misses: deque[tuple[float, float]] = deque(maxlen=5)  # (error, surprise)
+        self._run: deque[Miss] = deque(maxlen=8)
+        self._gross_in_a_row = 0
 
     @property
     def mean_square_error(self) -> float:
@@ -72,24 +80,27 @@ class TrackRecord:
         self._score(lab, means, error, deviation)
         if not robust:
             return Verdict(1.0, 0.0)
-        self._misses.append((error, surprise))
-        step = self._confirmed_step()
-        self.disputed = surprise > GROSS and not step
-        if step:
-            self._misses.clear()
-            return Verdict(1.0, step)
-        if sum(each > GROSS for _, each in self._misses) == self._misses.maxlen:
-            # Gross labs that go on without agreeing are no blunders: the output has become noisier.
-            self._scale = min(abs(each) for each, _ in self._misses) / claimed
-        return Verdict(max(surprise / GROSS, 1.0) ** 4, 0.0)
+        if self._run and (error > 0) != (self._run[-1].error > 0):
+            self._run.clear()
+        self._run.append(Miss(error, surprise))
+        self._gross_in_a_row = self._gross_in_a_row + 1 if surprise > GROSS else 0
+        if step := self._confirmed_step():
+            self._run.clear()
+            self._gross_in_a_row, surprise = 0, abs(error - step) / deviation
+        elif self._gross_in_a_row >= 2 * STEP_LABS:  # They do not agree, yet they go on: the output is noisier now.
+            self._scale *= surprise**0.5
+        self.disputed = surprise > GROSS
+        return Verdict(max(surprise / GROSS, 1.0) ** 4, step)
 
     def _confirmed_step(self) -> float:
-        for labs, least in STEP_EVIDENCE:
-            errors = [error for error, surprise in list(self._misses)[-labs:] if surprise > least]
-            if len(errors) == labs:
-                smallest = min(errors, key=abs)
-                if all(1 <= error / smallest <= ALIKE for error in errors):
-                    return smallest
+        """The change of level that the latest misses, all on one side, show beyond chance. Otherwise zero."""
+        for length in range(STEP_LABS, len(self._run) + 1):
+            run = sorted(list(self._run)[-length:], key=lambda miss: -abs(miss.error))
+            evidence = sum(min(miss.surprise, 3.0) for miss in run) / math.sqrt(length)
+            vouched = run[STEP_LABS - 1]
+            # Gross labs that differ widely among themselves are blunders, whichever side they fall on.
+            if evidence > STEP_EVIDENCE and (run[0].surprise < 2 * GROSS or run[0].error / vouched.error < 3):
+                return vouched.error
         return 0.0
 
     def _score(self, lab: float, means: Floats, error: float, deviation: float) -> None:

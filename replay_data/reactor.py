@@ -65,4 +65,6 @@ def product_quality(conditions: Conditions) -> Floats:
     outlet, step = inlet, CATALYST_TONNES / feed / _STEPS
     for _ in range(_STEPS):
         outlet = outlet + step * rates(outlet + step / 2 * rates(outlet))
-    return np.array([outlet[PX], 100 * outlet[PX] / outlet[:NAPHTHENES].sum(axis=0), 100 * (1 - outlet[EB] / inlet[EB])])
+    return np.array(
+        [outlet[PX], 100 * outlet[PX] / outlet[:NAPHTHENES].sum(axis=0), 100 * (1 - outlet[EB] / inlet[EB])]
+    )

@@ -72,7 +72,7 @@ class SimulatedUnit:
         def wander(deviation: float | Floats, memory: int, series: int = 1) -> Floats:
             kicks = random.normal(size=(series, len(self._grid))) * np.sqrt(2 * memory / _GRID)
             kicks[:, 0] = 0.0
-            return np.squeeze(np.reshape(deviation, (-1, 1)) * _lag(_lag(kicks, memory), HOUR))
+            return _lag(_lag(np.reshape(deviation, (-1, 1)) * kicks, memory), HOUR).squeeze()
 
         changed = _lag((self._grid > self.change_time).astype(float), 3 * HOUR)
         age = (self._grid - START) % CATALYST_LIFE / CATALYST_LIFE

@@ -1,0 +1,80 @@
+"""The command line. Each command imports only what it uses, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from softassay.core.errors import InputError
+
+app = typer.Typer(
+    help="A streaming soft sensor: estimates product quality from plant tags, and learns from late lab results.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="The TOML configuration.")]
+History = Annotated[list[Path], Argument(metavar="HISTORY...", help="Parquet or CSV files, wide or long.")]
+
+
+@app.command()
+def demo(samples: Annotated[int, Option(min=1, max=2000, help="Lab samples to run for.")] = 100) -> None:
+    """Run the whole live system on a simulated unit."""
+    from softassay.service.demo import demo
+
+    demo(samples)
+
+
+@app.command()
+def serve(config: ConfigFile) -> None:
+    """Run the service."""
+    from softassay.service.serve import serve
+
+    serve(config)
+
+
+@app.command()
+def replay(
+    config: ConfigFile,
+    history: History,
+    out: Annotated[Path | None, Option(help="Write the predictions to this Parquet file.")] = None,
+    mqtt: Annotated[bool, Option("--mqtt", help="Play the history to the broker instead.")] = False,
+    speed: Annotated[float, Option(help="With --mqtt: how many times faster than real time.")] = 3600.0,
+) -> None:
+    """Run history through the engine, and print its scores."""
+    if mqtt:
+        if out:
+            raise InputError("with --mqtt the service makes the predictions, so there is nothing for --out")
+        from softassay.service.play import replay_to_broker
+
+        replay_to_broker(config, history, speed)
+    else:
+        from softassay.service.replay import replay
+
+        replay(config, history, out)
+
+
+@app.command()
+def simulate(
+    folder: Annotated[Path, Argument(help="Where to write.")],
+    samples: Annotated[int, Option(min=1, max=100_000, help="Lab samples, 6 hours apart.")] = 490,
+    tag_interval: Annotated[str, Option(help="The time between tag readings.")] = "10min",
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Write the history of a simulated isomerization unit, and a sensor file for it."""
+    from softassay.service.simulate import simulate
+
+    simulate(folder, samples, tag_interval, seed)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

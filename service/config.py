@@ -1,0 +1,119 @@
+"""The configuration file."""
+
+import difflib
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from softassay.adapters.metrics import Listener
+from softassay.adapters.mqtt import Broker
+from softassay.core.errors import InputError
+from softassay.core.settings import Frozen
+from softassay.core.spec import Sensor
+
+
+class Store(Frozen):
+    """Where the service keeps what it receives and publishes."""
+
+    path: Path = Field(default=Path("state"), description="A folder, relative to the configuration file.")
+
+
+class Config(Frozen):
+    """The whole file."""
+
+    sensor: tuple[Sensor, ...] = Field(min_length=1, description="One or more.")
+    clock: Literal["wall", "data"] = Field(
+        default="wall", description="`data` makes the service take its time from the readings, for `replay --mqtt`."
+    )
+    timezone: str = Field(default="UTC", description="For times in files that state no zone, such as `Europe/Madrid`.")
+    mqtt: Broker = Broker()
+    metrics: Listener = Listener()
+    store: Store = Store()
+
+    @model_validator(mode="after")
+    def _sensors_agree(self) -> Self:
+        for name, count in Counter(sensor.name for sensor in self.sensor).items():
+            if count > 1:
+                raise InputError(f"two sensors are named {name}")
+        if both := set(self.tag_names) & set(self.output_names):
+            raise InputError(f"{min(both)} is one sensor's output and another's tag; a name can only be one of them")
+        return self
+
+    @property
+    def tag_names(self) -> list[str]:
+        return list(dict.fromkeys(name for sensor in self.sensor for name in sensor.tag_names))
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(dict.fromkeys(name for sensor in self.sensor for name in sensor.output_names))
+
+
+def load_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        config = Config.model_validate(document)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {_explain(error, document)}") from None
+    return config.model_copy(
+        update={"store": config.store.model_copy(update={"path": path.parent / config.store.path})}
+    )
+
+
+def _explain(error: ValidationError, document: dict[str, Any]) -> str:
+    """The first problem. A misspelt key goes first, because it also shows as a missing one."""
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    *parents, key = problem["loc"] or [""]
+    if problem["type"] == "extra_forbidden":
+        known = list(_table_at(parents).model_fields)
+        close = difflib.get_close_matches(str(key).lower(), known, n=1)
+        hint = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(known)}"
+        return f"{_place(parents, document)}unknown key `{key}`; {hint}"
+    if problem["type"] == "missing" and isinstance(key, str):
+        return f"{_place(parents, document)}`{key}` is missing"
+    wording = {
+        "tuple_type": "write [[sensor]], with two brackets" if key == "sensor" else "should be a list in [ ]",
+        "model_type": "should be a table of settings",
+        "too_short": "should not be empty",
+        "missing": "is missing",
+    }
+    message = wording.get(problem["type"], problem["msg"].removeprefix("Value error, ").removeprefix("Input "))
+    return f"{_place(problem['loc'], document)}{message}"
+
+
+def _place(location: Sequence[int | str], document: Any) -> str:
+    """Such as `sensor "isom", inputs "TI301", range: `."""
+    steps: list[str] = []
+    for step in location:
+        try:
+            document = document[step]
+        except (LookupError, TypeError):
+            document = None
+        if isinstance(step, str):
+            steps.append(step)
+        else:
+            name = document.get("name") if isinstance(document, dict) else None
+            steps[-1] += f' "{name}"' if name else f" #{step + 1}"
+    return ", ".join(steps) + ": " if steps else ""
+
+
+def _table_at(location: Sequence[int | str]) -> type[BaseModel]:
+    table: type[BaseModel] = Config
+    for step in location:
+        if isinstance(step, str):
+            table = tables_in(table.model_fields[step].annotation)[0]
+    return table
+
+
+def tables_in(annotation: Any) -> list[type[BaseModel]]:
+    """The kinds of table that a field with this type can hold."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [table for argument in get_args(annotation) for table in tables_in(argument)]

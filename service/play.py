@@ -1,0 +1,79 @@
+"""`softassay replay --mqtt`: history played to a broker, for a service with `clock = "data"`."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from softassay.adapters import payloads
+from softassay.adapters.history import read_history
+from softassay.adapters.mqtt import Session
+from softassay.adapters.payloads import Message
+from softassay.core.clock import NEVER, SECOND
+from softassay.core.errors import InputError
+from softassay.core.events import Events
+from softassay.service.config import Config, load_config
+from softassay.service.terminal import console, progress
+from softassay.service.timetable import timetable
+
+MOST_MESSAGES_PER_SECOND = 2000
+"""A broker silently drops what a subscriber is too slow to take, so no speed goes past this."""
+IN_FLIGHT = 20
+
+
+def script(config: Config, history: Events) -> Iterator[tuple[int, Message]]:
+    """Each message with its arrival time, in that order. Clock messages state the times that readings do not."""
+    parts: list[Events] = []
+    covered: set[str] = set()
+    last = NEVER
+    for sensor in config.sensor:
+        plan = timetable(sensor, history)
+        fresh = [name for name in (*sensor.tag_names, *sensor.output_names) if name not in covered]
+        parts += [plan.readings.named(fresh), plan.labs.named(fresh)]
+        covered.update(fresh)
+        last = max(last, plan.last)
+    events, outputs, now = Events.join(parts).by_arrival(), set(config.output_names), NEVER
+    for begin in range(0, len(events), 10_000):
+        for event in events[begin : begin + 10_000].rows():
+            name, own_time, arrived, _, _ = event
+            if arrived > max(now, own_time):
+                yield arrived, payloads.clock_message(arrived)
+            now = arrived
+            yield arrived, payloads.measurement_message(payloads.LABS if name in outputs else payloads.TAGS, event)
+    yield max(now, last), payloads.clock_message(max(now, last) + 1)
+
+
+async def play(config: Config, history: Events, speed: float, on_sent: Callable[[int], None]) -> int:
+    """Returns the number of messages sent. `on_sent` is told the history's time after each."""
+    sent, position, due = 0, None, time.monotonic()
+    async with Session(config.mqtt).connected() as session:
+        for arrived, message in script(config, history):
+            wait = max((arrived - (position or arrived)) / SECOND / speed, 1 / MOST_MESSAGES_PER_SECOND)
+            position, due = arrived, max(due + wait, time.monotonic() - 0.05)
+            await asyncio.sleep(due - time.monotonic())
+            if not (session.publish(message) and await session.flush(timeout_s=30, leaving=IN_FLIGHT)):
+                raise InputError(f"{config.mqtt} stopped taking messages after {sent}")
+            sent += 1
+            on_sent(arrived)
+        if not await session.flush(timeout_s=30):
+            raise InputError(f"{config.mqtt} did not confirm the last messages")
+    return sent
+
+
+def replay_to_broker(config_path: Path, history_paths: list[Path], speed: float) -> None:
+    config = load_config(config_path)
+    if config.clock != "data":
+        raise InputError(
+            f'--mqtt needs clock = "data" at the top of {config_path}, with a broker and a store for validation: '
+            "a live service would take the history for real readings and labs"
+        )
+    if not (speed > 0 and np.isfinite(speed)):
+        raise InputError("--speed must be a positive number")
+    history = read_history(history_paths, config.timezone)
+    start = int(history.time.min(initial=-NEVER))
+    with progress() as bar:
+        task = bar.add_task(f"Playing to {config.mqtt}", total=int(history.time.max(initial=NEVER)) - start)
+        sent = asyncio.run(play(config, history, speed, lambda now: bar.update(task, completed=now - start)))
+    console.print(f"Sent {sent:,} messages to {config.mqtt}")

@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from live import Broker, Client, Service
+from softassay.core.warm_up import compile_engine
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Fills the compile cache once, for the processes that the tests start."""
+    compile_engine()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Broker(tmp_path / "broker") as running:
+        yield running
+
+
+@pytest.fixture
+def client(broker):
+    with Client(broker.port) as connected:
+        yield connected
+
+
+@pytest.fixture
+def service(tmp_path, broker):
+    """Not yet started."""
+    process = Service(tmp_path, broker.port)
+    yield process
+    process.kill()
