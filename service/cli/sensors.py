@@ -1,24 +1,12 @@
-"""The command line. Each command imports only what it uses, so that `--help` is quick."""
+"""Commands that run sensors."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from softassay.core.errors import InputError
-
-app = typer.Typer(
-    help="A streaming soft sensor: estimates product quality from plant tags, and learns from late lab results.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="The TOML configuration.")]
-History = Annotated[list[Path], Argument(metavar="HISTORY...", help="Parquet or CSV files, wide or long.")]
+from softassay.service.cli.app import ConfigFile, History, app
 
 
 @app.command()
@@ -69,12 +57,3 @@ def simulate(
     from softassay.service.simulate import simulate
 
     simulate(folder, samples, tag_interval, seed)
-
-
-def main() -> None:
-    try:
-        app()
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -1,0 +1,1 @@
+"""Batch estimators and their tuners."""

@@ -1,0 +1,21 @@
+"""Opens a page in headless Chromium, where it is installed."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+needs_browser = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+QUIET = "--disable-background-networking --disable-component-update --disable-quic --disable-sync --no-first-run"
+
+
+def rendered(page, *options):
+    """The document after its scripts have run."""
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        command = [CHROMIUM, "--headless", "--disable-gpu", *QUIET.split(), *as_root, f"--user-data-dir={profile}"]
+        command += ["--virtual-time-budget=5000", "--dump-dom", *options, page.as_uri()]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
