@@ -28,8 +28,8 @@ def write_archive(path: Path, made_by: str, header: Mapping[str, Any], arrays: A
 def read_archive(path: Path, made_by: str) -> tuple[dict[str, Any], Arrays]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            too_large = sum(entry.file_size for entry in archive.zip.infolist()) > LARGEST_BYTES
-            arrays = {} if too_large else dict(archive)
+            size = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+            arrays = {} if size > LARGEST_BYTES else dict(archive)
         header = json.loads(arrays.pop("header").tobytes())
         version, maker = header.pop("format"), header.pop("made_by")
     except (zipfile.BadZipFile, zlib.error, AttributeError, EOFError, KeyError, TypeError, ValueError):
