@@ -1,6 +1,6 @@
 """History files, Parquet or CSV, wide or long."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from softassay.adapters.exports.options import DEFAULTS, ReadOptions
 from softassay.core.arrays import Codes, Floats, Ints
 from softassay.core.clock import NEVER
 from softassay.core.errors import InputError
@@ -20,9 +21,26 @@ UNRECORDED = NEVER
 """The arrival time of an event whose file has none."""
 
 
-def read_history(paths: Sequence[Path], timezone: str = "UTC") -> Events:
+def read_history(paths: Sequence[Path], options: ReadOptions = DEFAULTS) -> Events:
     """All the files' events, in file order."""
-    return Events.join([_read(path, timezone) for path in paths])
+    return Events.join([batch for path in paths for batch in stream_history(path, options)])
+
+
+def stream_history(path: Path, options: ReadOptions = DEFAULTS) -> Iterator[Events]:
+    """One file's events, in batches of bounded size. They come in the file's order, which need not be that of time."""
+    yield _read(path, options.zone)
+
+
+def read_table(path: Path, options: ReadOptions = DEFAULTS) -> pa.Table:
+    """A plain table. Numbers are float64, with NaN for blanks and historian words; text is string; times are `TIME`."""
+    table = pq.read_table(path) if path.suffix.lower() == ".parquet" else pyarrow.csv.read_csv(path)
+
+    def plain(column: pa.ChunkedArray) -> pa.Array:
+        if pa.types.is_temporal(column.type):
+            return pa.array(_times(column, options.zone), TIME)
+        return column if pa.types.is_string(column.type) else pa.array(_values(column))
+
+    return pa.table([plain(column) for column in table.columns], table.column_names)
 
 
 def long_table(events: Events) -> pa.Table:

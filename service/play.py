@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from softassay.adapters import payloads
+from softassay.adapters.exports.options import DEFAULTS, ReadOptions
 from softassay.adapters.history import read_history
 from softassay.adapters.mqtt import Session
 from softassay.adapters.payloads import Message
@@ -62,7 +63,9 @@ async def play(config: Config, history: Events, speed: float, on_sent: Callable[
     return sent
 
 
-def replay_to_broker(config_path: Path, history_paths: list[Path], speed: float) -> None:
+def replay_to_broker(
+    config_path: Path, history_paths: list[Path], speed: float, reading: ReadOptions = DEFAULTS
+) -> None:
     config = load_config(config_path)
     if config.clock != "data":
         raise InputError(
@@ -71,7 +74,7 @@ def replay_to_broker(config_path: Path, history_paths: list[Path], speed: float)
         )
     if not (speed > 0 and np.isfinite(speed)):
         raise InputError("--speed must be a positive number")
-    history = read_history(history_paths, config.timezone)
+    history = read_history(history_paths, reading.expecting([*config.tag_names, *config.output_names], config.timezone))
     start = int(history.time.min(initial=-NEVER))
     with progress() as bar:
         task = bar.add_task(f"Playing to {config.mqtt}", total=int(history.time.max(initial=NEVER)) - start)

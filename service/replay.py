@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
+from softassay.adapters.exports.options import DEFAULTS, ReadOptions
 from softassay.adapters.files import refuse_to_overwrite
 from softassay.adapters.history import read_history
 from softassay.adapters.tables import prediction_table, writing_parquet
@@ -18,10 +19,10 @@ INSTANTS_PER_STEP = 10_000
 READINGS_PER_STEP = 1_000_000
 
 
-def replay(config_path: Path, history_paths: list[Path], out: Path | None) -> None:
+def replay(config_path: Path, history_paths: list[Path], out: Path | None, reading: ReadOptions = DEFAULTS) -> None:
     refuse_to_overwrite([out], [config_path, *history_paths])
     config = load_config(config_path)
-    history = read_history(history_paths, config.timezone)
+    history = read_history(history_paths, reading.expecting([*config.tag_names, *config.output_names], config.timezone))
     with writing_parquet(out) if out else nullcontext() as write:
         for sensor in config.sensor:
             plan = timetable(sensor, history)

@@ -1,1 +1,42 @@
-"""Commands that read a plant's files."""
+"""Commands that read a plant's files, and the reading options that other commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_type_hints
+
+from typer import Option
+
+from softassay.adapters.exports.options import ReadOptions
+
+READING_OPTIONS = {
+    "timezone": Option(metavar="ZONE", help="For times with no zone. By default the configuration's, or UTC."),
+    "encoding": Option(metavar="NAME", help="Of text files, such as cp1252 or utf-16."),
+    "day_first": Option("--day-first/--month-first", help="How to read 01/02/2026, where the file leaves it open."),
+    "repeated_hour": Option(help="Which pass a time is in, of the hour that repeats when clocks go back."),
+    "decimal": Option(help="The decimal mark, where the file leaves it open."),
+    "columns": Option(metavar="A,B,...", help="Column names for files with no header, such as time,TI301."),
+    "time_column": Option(metavar="COLUMN", help="The column of times, where there are several."),
+    "tag_from": Option(metavar="COLUMN", help="Put this column's text, such as a sample point, into the tag names."),
+    "sheet": Option(metavar="NAME", help="Read only this sheet of a workbook."),
+}
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Goes below `@app.command()`. The command's parameter `reading: ReadOptions` becomes the options above."""
+
+    @wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        reading = ReadOptions(**{name: arguments.pop(name) for name in READING_OPTIONS})
+        command(reading=reading, **arguments)
+
+    types = get_type_hints(ReadOptions)
+    parameters = [each for each in signature(command).parameters.values() if each.name != "reading"] + [
+        Parameter(
+            name, Parameter.KEYWORD_ONLY, default=getattr(ReadOptions, name), annotation=Annotated[types[name], option]
+        )
+        for name, option in READING_OPTIONS.items()
+    ]
+    wrapper.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from softassay.adapters.exports.options import ReadOptions
 from softassay.core.errors import InputError
 from softassay.service.cli.app import ConfigFile, History, app
+from softassay.service.cli.files import with_reading_options
 
 
 @app.command()
@@ -26,9 +28,11 @@ def serve(config: ConfigFile) -> None:
 
 
 @app.command()
+@with_reading_options
 def replay(
     config: ConfigFile,
     history: History,
+    reading: ReadOptions,
     out: Annotated[Path | None, Option(help="Write the predictions to this Parquet file.")] = None,
     mqtt: Annotated[bool, Option("--mqtt", help="Play the history to the broker instead.")] = False,
     speed: Annotated[float, Option(help="With --mqtt: how many times faster than real time.")] = 3600.0,
@@ -39,11 +43,11 @@ def replay(
             raise InputError("with --mqtt the service makes the predictions, so there is nothing for --out")
         from softassay.service.play import replay_to_broker
 
-        replay_to_broker(config, history, speed)
+        replay_to_broker(config, history, speed, reading)
     else:
         from softassay.service.replay import replay
 
-        replay(config, history, out)
+        replay(config, history, out, reading)
 
 
 @app.command()
