@@ -52,12 +52,16 @@ class Session:
         broker: Broker,
         client_id: str = "",
         *,
+        durable: bool = False,
         topics: Sequence[str] = (),
         handle: Callable[[list[Delivery]], None] = lambda _: None,
         will: Callable[[], Message] | None = None,
         on_ready: Callable[[], None] = lambda: None,
+        on_lost: Callable[[], None] = lambda: None,
     ) -> None:
-        """With a `client_id` the broker keeps messages for us while we are away."""
+        """If it is `durable`, the broker keeps messages for `client_id` while we are away."""
+        self.dropped = 0
+        self._durable, self._on_lost = durable, on_lost
         self.ready = asyncio.Event()
         self._broker, self._client_id, self._topics = broker, client_id, topics
         self._handle, self._will, self._on_ready = handle, will, on_ready
@@ -69,6 +73,7 @@ class Session:
     def publish(self, message: Message) -> bool:
         """Returns false, and drops the message, if there is no connection: by the next one it would be old."""
         if not self._client:
+            self.dropped += 1
             return False
         sent = self._client.publish(message.topic, message.payload, qos=1, retain=message.retain).rc == 0
         self._unconfirmed += sent
@@ -87,6 +92,7 @@ class Session:
         delay, reported = FIRST_RETRY_S, ""
         while True:
             was_ready = await self._connect_once()
+            self._on_lost()
             if was_ready or self._problem != reported:
                 log.warning("no connection to %s: %s", self._broker, self._problem)
             delay, reported = FIRST_RETRY_S if was_ready else min(2 * delay, LONGEST_RETRY_S), self._problem
@@ -166,7 +172,7 @@ class Session:
 
     def _new_client(self) -> paho.Client:
         client = paho.Client(
-            CallbackAPIVersion.VERSION2, self._client_id, clean_session=not self._client_id, manual_ack=True
+            CallbackAPIVersion.VERSION2, self._client_id, clean_session=not self._durable, manual_ack=True
         )
         client.max_inflight_messages = 0
         if self._will:

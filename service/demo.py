@@ -94,7 +94,7 @@ async def _run(config: Config, journal: Journal, unit: SimulatedUnit) -> None:
     viewer = Session(config.mqtt, topics=[payloads.PREDICTIONS + "#", payloads.LABS + "#"], handle=watcher.handle)
     async with embedded_broker(config.mqtt.port), viewer.connected(), asyncio.TaskGroup() as tasks:
         tasks.create_task(service.run(stop))
-        await service.main.ready.wait()
+        await service.links.main.ready.wait()
         history = Events.join([*unit.readings(HOUR), labs])
         with Live(watcher, console=console, refresh_per_second=8):
             await play(config, history, SAMPLES_PER_SECOND * 6 * HOUR / SECOND, lambda _: None)

@@ -4,10 +4,10 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 
-from softassay.adapters import payloads
 from softassay.adapters.journal import Event, Journal, Kind
 from softassay.adapters.mqtt import Delivery
 from softassay.adapters.payloads import Message
+from softassay.adapters.refusals import Reason
 from softassay.core.clock import NEVER, format_time, round_down
 from softassay.core.engine import Engine
 from softassay.core.errors import InputError
@@ -15,7 +15,8 @@ from softassay.core.events import CLOCK_SKEW, Events
 from softassay.core.lab_book import Receipt
 from softassay.core.predictions import Prediction
 from softassay.service.config import Config
-from softassay.service.intake import event_of
+from softassay.service.intake import Feed, Intake, Refusal
+from softassay.service.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,14 @@ class Station:
 
     def __init__(self, config: Config, journal: Journal, wall_time: int) -> None:
         self.config, self.journal = config, journal
+        self.intake = Intake(config)
+        self.outputs = Outputs(config, config.mqtt.client_id or f"softassay-{journal.identity}")
         self.now = NEVER
         """No event arrives before this time, so every earlier instant can be predicted."""
         self.engines: list[Engine] = []
         self.latest: dict[tuple[str, str], Prediction] = {}
-        self.received: Counter[Kind] = Counter()
+        self.received: Counter[int] = Counter()
+        self.refused: Counter[Reason] = Counter()
         self._readings: list[Event] = []
         if (clock := journal.fact("clock", config.clock)) != config.clock:
             raise InputError(f'{config.store.path} was filled under clock = "{clock}": give this clock its own store')
@@ -42,27 +46,32 @@ class Station:
     def next_instant(self) -> int:
         return min(engine.next_instant for engine in self.engines)
 
-    def receive(self, deliveries: Iterable[Delivery], wall_time: int) -> list[Message]:
+    def receive(self, feed: Feed, deliveries: Iterable[Delivery], wall_time: int) -> list[Message]:
         """Returns the labs' receipts."""
-        events, receipts = [], []
+        events: list[Event] = []
         if self.config.clock == "wall":
             self._move_clock(wall_time)
         for delivery in deliveries:
-            event = event_of(delivery, wall_time if self.now == NEVER else self.now)
-            if self.config.clock == "data":
-                event = self._follow_data(event, wall_time)
+            found = self.intake.events(feed, delivery, wall_time if self.now == NEVER else self.now)
+            events += found if self.config.clock == "wall" else [self._follow_data(each, wall_time) for each in found]
+        return self._record(events)
+
+    def _record(self, events: list[Event]) -> list[Message]:
+        receipts = []
+        for index, event in enumerate(events):
             if event.kind == Kind.READING:
                 self._readings.append(event)
             elif event.kind == Kind.LAB:
                 receipt = self._enter(event)
-                receipts.append(payloads.receipt_message(event.name, event.time, receipt))
-                event = event._replace(note=": ".join(filter(None, receipt)))
-                log.info("lab %s of %s: %s", event.name, format_time(event.time), event.note)
-            elif event.kind == Kind.UNREADABLE and event.name.startswith(payloads.LABS):
-                output = payloads.unescape(event.name.removeprefix(payloads.LABS))
-                receipts.append(payloads.receipt_message(output, None, Receipt("refused", event.note or "")))
-            events.append(event)
-        self.received.update(Kind(event.kind) for event in events)
+                receipts += self.outputs.receipt(event.name, event.time, receipt)
+                events[index] = event._replace(note=": ".join(filter(None, receipt)))
+                log.info("lab %s of %s: %s", event.name, format_time(event.time), events[index].note)
+            elif event.kind == Kind.UNREADABLE:
+                refusal = Refusal.of(event)
+                self.refused[refusal.reason] += 1
+                if refusal.lab:
+                    receipts += self.outputs.receipt(event.name, None, Receipt("refused", refusal.detail))
+        self.received.update(event.kind for event in events)
         self.journal.add(events)
         self.journal.commit()
         return receipts
@@ -71,6 +80,8 @@ class Station:
         """The instants that have passed. If several have, on the wall clock, only the last is still current."""
         if self.config.clock == "wall":
             self._move_clock(wall_time)
+            if readings := self.intake.due(self.now):
+                self._record(readings)
         if not self.engines or self.next_instant >= self.now:
             return []
         self._hand_over_readings()
@@ -82,7 +93,7 @@ class Station:
         self.latest |= {(row.sensor, row.output): row for row in rows}
         self.journal.add_predictions(rows)
         self.journal.commit()
-        return [payloads.prediction_message(row) for row in rows]
+        return [message for row in rows for message in self.outputs.prediction(row)]
 
     def _resume(self, wall_time: int) -> None:
         for events in self.journal.events():
@@ -117,7 +128,9 @@ class Station:
         if event.kind == Kind.UNREADABLE:
             return event
         if event.time > wall_time + CLOCK_SKEW:
-            return event._replace(kind=Kind.UNREADABLE, note="its time is in the future")
+            return Refusal(Reason.FUTURE, "its time is in the future", event.kind == Kind.LAB).event(
+                event.name, event.arrived
+            )
         self._move_clock(event.time)
         return event._replace(arrived=self.now)
 
