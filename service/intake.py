@@ -1,12 +1,12 @@
 """MQTT messages become journal events."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from softassay.adapters import payloads
 from softassay.adapters.journal import Event, Kind
 from softassay.adapters.mqtt import Delivery
 from softassay.adapters.payloads import Message
-from softassay.adapters.refusals import Reason
+from softassay.adapters.refusals import Reason, Refusal
 from softassay.core.errors import InputError
 from softassay.service.config import Config
 
@@ -21,23 +21,6 @@ class Feed(NamedTuple):
     topics: tuple[str, ...]
     durable: bool = True
     """Whether the broker keeps its messages while we are away."""
-
-
-class Refusal(NamedTuple):
-    """What an unreadable event records."""
-
-    reason: Reason
-    detail: str
-    lab: bool = False
-    """It was meant as a lab, so the event's name is an output, which is owed a receipt."""
-
-    def event(self, name: str, now: int) -> Event:
-        return Event(Kind.UNREADABLE, name, now, now, None, int(self.lab), f"{self.reason}: {self.detail}")
-
-    @classmethod
-    def of(cls, event: Event) -> Self:
-        reason, _, detail = (event.note or "").partition(": ")
-        return cls(Reason(reason), detail, bool(event.quality))
 
 
 class Intake:

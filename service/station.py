@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from softassay.adapters.journal import Event, Journal, Kind
 from softassay.adapters.mqtt import Delivery
 from softassay.adapters.payloads import Message
-from softassay.adapters.refusals import Reason
+from softassay.adapters.refusals import Reason, Refusal
 from softassay.core.clock import NEVER, format_time, round_down
 from softassay.core.engine import Engine
 from softassay.core.errors import InputError
@@ -15,7 +15,7 @@ from softassay.core.events import CLOCK_SKEW, Events
 from softassay.core.lab_book import Receipt
 from softassay.core.predictions import Prediction
 from softassay.service.config import Config
-from softassay.service.intake import Feed, Intake, Refusal
+from softassay.service.intake import Feed, Intake
 from softassay.service.outputs import Outputs
 
 log = logging.getLogger(__name__)
