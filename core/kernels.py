@@ -1,8 +1,15 @@
-"""Kernels, evaluated between one point and many centres."""
+"""Kernels: between one point and many centres for the online learner, and as whole matrices for the batch methods."""
 
 import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from softassay.core.arrays import Floats, compiled
+
+KERNELS = ("linear", "polynomial", "rbf", "matern", "exponential", "spline", "bspline")
+RADIAL = ("rbf", "matern", "exponential")
 
 
 @compiled
@@ -17,3 +24,160 @@ def rbf(centres: Floats, point: Floats, width: float, out: Floats) -> None:
             out[j] += (row[j] - value) ** 2
     for j in range(count):
         out[j] = math.exp(-0.5 * out[j] / width**2)
+
+
+class Kernel(NamedTuple):
+    """The six kernels of Lahiri and Ghanta 2009, Table 1, and Matern 3/2. With r = |u - v|:
+
+    | name | formula |
+    |---|---|
+    | linear | u.v |
+    | polynomial | (u.v + 1)^degree |
+    | rbf | exp(-r^2 / 2 width^2) |
+    | matern | (1 + s) exp(-s), with s = sqrt(3) r / width |
+    | exponential | exp(-r / 2 width^2) |
+    | spline | the product over inputs of 1 + uv + uv min(u, v) / 2 - min(u, v)^3 / 6 |
+    | bspline | the product over inputs of the B-spline of degree 2 `degree` + 1 at (u - v) / width |
+
+    `linear` adds so much of u.v, which keeps a gain outside the data. Departures from the table: its spline is a kernel
+    only for positive inputs, so it is mirrored about zero; and the B-spline is scaled to a peak of one.
+    """
+
+    name: str = "rbf"
+    width: float = 1.0
+    degree: int = 3
+    linear: float = 0.0
+
+
+class Pairs:
+    """Each row of `left` with each of `right`. Distances and dot products are found once, for any number of kernels."""
+
+    def __init__(self, left: Floats, right: Floats) -> None:
+        self.left, self.right = left, right
+
+    @cached_property
+    def dots(self) -> Floats:
+        return self.left @ self.right.T
+
+    @cached_property
+    def squares(self) -> Floats:
+        """By differences, since |u|^2 + |v|^2 - 2 u.v is not zero for equal rows, and a root magnifies that."""
+        return _squared_distances(np.ascontiguousarray(self.left), np.ascontiguousarray(self.right.T))
+
+    @cached_property
+    def distances(self) -> Floats:
+        return np.sqrt(self.squares)
+
+    def gram(self, kernel: Kernel) -> Floats:
+        """A new (left, right) matrix."""
+        values = self._curved(kernel)
+        if kernel.linear:
+            values += kernel.linear * self.dots
+        return values
+
+    def slope(self, kernel: Kernel) -> Floats:
+        """The derivative of an rbf or matern kernel by the squared distance."""
+        if kernel.name == "rbf":
+            return _decay(self.squares, 0.5 / kernel.width**2) * (-0.5 / kernel.width**2)
+        return _decay(self.distances, math.sqrt(3) / kernel.width) * (-1.5 / kernel.width**2)
+
+    def _curved(self, kernel: Kernel) -> Floats:
+        match kernel.name:
+            case "linear":
+                return self.dots.copy()
+            case "polynomial":
+                return _power(self.dots + 1, kernel.degree)
+            case "rbf":
+                return _decay(self.squares, 0.5 / kernel.width**2)
+            case "matern":
+                rate = math.sqrt(3) / kernel.width
+                return _decay(self.distances, rate, rate)
+            case "exponential":
+                return _decay(self.distances, 0.5 / kernel.width**2)
+            case "spline":
+                return _spline(np.ascontiguousarray(self.left), np.ascontiguousarray(self.right.T))
+            case "bspline":
+                left, right = (np.ascontiguousarray(each / kernel.width) for each in (self.left, self.right.T))
+                return _bspline(left, right, bspline_terms(kernel.degree))
+        raise ValueError(f"the kernel must be one of {', '.join(KERNELS)}, not {kernel.name!r}")
+
+
+def bspline_terms(degree: int) -> Floats:
+    """Term r multiplies max(0, degree + 1 - r - |u - v|)^(2 degree + 1)."""
+    terms = [(-1) ** r * math.comb(2 * degree + 2, r) for r in range(degree + 1)]
+    peak: int = sum(term * (degree + 1 - r) ** (2 * degree + 1) for r, term in enumerate(terms))
+    return np.array([term / peak for term in terms])
+
+
+_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+
+
+@compiled
+def _decay(values: Floats, rate: float, rise: float = 0.0) -> Floats:
+    """(1 + rise value) exp(-rate value), to 1e-14. Unlike the library's exp, a series is vectorised."""
+    out = np.empty(values.shape)
+    source, target = values.ravel(), out.ravel()
+    for j in range(len(source)):
+        # The floor keeps subnormal numbers, which are slow, out of later products.
+        exponent = max(-rate * source[j], -100.0)
+        doublings = np.rint(exponent * (1 / math.log(2)))
+        rest, total = exponent - doublings * math.log(2), 0.0
+        for term in _SERIES:
+            total = total * rest + term
+        scale = np.int64((np.int32(doublings) + 1023) << 52).view(np.float64)
+        target[j] = (1 + min(rise * source[j], 100.0)) * total * scale
+    return out
+
+
+@compiled
+def _power(values: Floats, degree: int) -> Floats:
+    for row in values:
+        base = row.copy()
+        for _ in range(degree - 1):
+            row *= base
+    return values
+
+
+@compiled
+def _squared_distances(rows: Floats, columns: Floats) -> Floats:
+    out = np.zeros((len(rows), columns.shape[1]))
+    for i in range(len(rows)):
+        total = out[i]
+        for feature in range(len(columns)):
+            u, others = rows[i, feature], columns[feature]
+            for j in range(len(others)):
+                total[j] += (others[j] - u) ** 2
+    return out
+
+
+@compiled
+def _spline(rows: Floats, columns: Floats) -> Floats:
+    out = np.ones((len(rows), columns.shape[1]))
+    for i in range(len(rows)):
+        total = out[i]
+        for feature in range(len(columns)):
+            u, others = rows[i, feature], columns[feature]
+            for j in range(len(others)):
+                product = u * others[j]
+                least = min(abs(u), abs(others[j])) if product > 0 else 0.0
+                total[j] *= 1 + product + least * (product / 2 - least * least * (1 / 6))
+    return out
+
+
+@compiled
+def _bspline(rows: Floats, columns: Floats, terms: Floats) -> Floats:
+    count = columns.shape[1]
+    out, factor, square, power = np.ones((len(rows), count)), np.empty(count), np.empty(count), np.empty(count)
+    for i in range(len(rows)):
+        for feature in range(len(columns)):
+            u, others = rows[i, feature], columns[feature]
+            factor[:] = 0.0
+            for r in range(len(terms)):
+                for j in range(count):
+                    reach = max(0.0, len(terms) - r - abs(u - others[j]))
+                    square[j], power[j] = reach * reach, terms[r] * reach
+                for _ in range(len(terms) - 1):
+                    power *= square
+                factor += power
+            out[i] *= factor
+    return out
