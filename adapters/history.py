@@ -1,24 +1,32 @@
-"""History files, Parquet or CSV, wide or long."""
+"""History and tables from files: Parquet, delimited text or workbooks; wide, long or side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 
+from softassay.adapters.exports.delimited import open_delimited
+from softassay.adapters.exports.notes import Notes
 from softassay.adapters.exports.options import DEFAULTS, ReadOptions
-from softassay.core.arrays import Codes, Floats, Ints
-from softassay.core.clock import NEVER
+from softassay.adapters.exports.parquet import open_parquet
+from softassay.adapters.exports.plain import table_of
+from softassay.adapters.exports.readings import events_of
+from softassay.adapters.exports.sheet import NoTableError, Sheet
+from softassay.adapters.exports.times import TIME
+from softassay.core.clock import FOREVER, NEVER
 from softassay.core.errors import InputError
 from softassay.core.events import Events
-from softassay.core.status import BAD, STATUSES
+from softassay.core.status import STATUSES
 
-TIME = pa.timestamp("us", "UTC")
+__all__ = ["TIME", "UNRECORDED", "long_table", "read_history", "read_table", "stream_history"]
+
 UNRECORDED = NEVER
 """The arrival time of an event whose file has none."""
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+Result = TypeVar("Result")
 
 
 def read_history(paths: Sequence[Path], options: ReadOptions = DEFAULTS) -> Events:
@@ -28,19 +36,31 @@ def read_history(paths: Sequence[Path], options: ReadOptions = DEFAULTS) -> Even
 
 def stream_history(path: Path, options: ReadOptions = DEFAULTS) -> Iterator[Events]:
     """One file's events, in batches of bounded size. They come in the file's order, which need not be that of time."""
-    yield _read(path, options.zone)
+    earlier: list[tuple[str, set[str], int, int]] = []
+
+    def read(sheet: Sheet, title: str, notes: Notes) -> Iterator[Events]:
+        names, first, last = set[str](), FOREVER, NEVER
+        for batch in events_of(sheet, title, options, notes):
+            names.update(batch.names)
+            first, last = int(batch.time.min(initial=first)), int(batch.time.max(initial=last))
+            yield batch
+        for other, other_names, other_first, other_last in earlier:
+            if names & other_names and first < other_last and other_first < last:
+                raise InputError(
+                    f"sheet {other!r} also has {min(names & other_names)!r} over the same days, and they may be "
+                    "different things: choose one with --sheet"
+                )
+        earlier.append((title, names, first, last))
+
+    return _from_sheets(path, options, read)
 
 
 def read_table(path: Path, options: ReadOptions = DEFAULTS) -> pa.Table:
     """A plain table. Numbers are float64, with NaN for blanks and historian words; text is string; times are `TIME`."""
-    table = pq.read_table(path) if path.suffix.lower() == ".parquet" else pyarrow.csv.read_csv(path)
-
-    def plain(column: pa.ChunkedArray) -> pa.Array:
-        if pa.types.is_temporal(column.type):
-            return pa.array(_times(column, options.zone), TIME)
-        return column if pa.types.is_string(column.type) else pa.array(_values(column))
-
-    return pa.table([plain(column) for column in table.columns], table.column_names)
+    tables = dict(_from_sheets(path, options, lambda sheet, title, notes: [(title, table_of(sheet, options, notes))]))
+    if len(tables) > 1:
+        raise InputError(f"{path} has several tables ({', '.join(tables)}): choose one with --sheet")
+    return tables.popitem()[1]
 
 
 def long_table(events: Events) -> pa.Table:
@@ -55,44 +75,38 @@ def long_table(events: Events) -> pa.Table:
     )
 
 
-def _read(path: Path, timezone: str) -> Events:
+def _from_sheets(
+    path: Path, options: ReadOptions, read: Callable[[Sheet, str, Notes], Iterable[Result]]
+) -> Iterator[Result]:
+    """What `read` makes of each sheet that has a table. Errors and notes name their place."""
+    place, skipped = str(path), 0
     try:
-        table = pq.read_table(path) if path.suffix.lower() == ".parquet" else pyarrow.csv.read_csv(path)
-        if "time" not in table.column_names:
-            raise InputError(f"no `time` column among {table.column_names}")
-        time = _times(table["time"], timezone)
-        if "tag" in table.column_names and "value" in table.column_names:
-            tags = table["tag"].cast(pa.string()).combine_chunks().dictionary_encode()
-            arrived = np.full(len(time), UNRECORDED)
-            if "arrived" in table.column_names:
-                arrived = _times(table["arrived"], timezone)
-            value, quality = _values(table["value"]), _qualities(table)
-            codes = tags.indices.to_numpy().astype(np.int64)
-            events = Events(tags.dictionary.to_pylist(), codes, time, arrived, value, quality)
-            return events[~np.isnan(value) | (quality == BAD)]
-        names = [name for name in table.column_names if name != "time"]
-        values = np.column_stack([_values(table[name]) for name in names])
-        row, column = np.nonzero(~np.isnan(values))
-        unknown, good = np.full(len(row), UNRECORDED), np.zeros(len(row), np.int8)
-        return Events(names, column, time[row], unknown, values[row, column], good)
-    except (pa.ArrowException, InputError, OSError) as error:
-        raise InputError(f"{path}: {error}") from None
+        sheets = _sheets(path, options)
+        for title, open_sheet in sheets.items():
+            notes, place = Notes(), f"{path}, sheet {title}" if len(sheets) > 1 else str(path)
+            try:
+                yield from read(open_sheet(notes), title if len(sheets) > 1 else path.stem, notes)
+            except NoTableError as error:
+                skipped += 1
+                if skipped == len(sheets):
+                    raise
+                options.tell(f"{place}: left out, as {error}")
+                continue
+            for note in notes:
+                options.tell(f"{place}: {note}")
+    except (InputError, pa.ArrowException) as error:
+        raise InputError(f"{place}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{place}: {error.strerror or error}") from None
 
 
-def _times(column: pa.ChunkedArray, timezone: str) -> Ints:
-    if not pa.types.is_temporal(column.type):
-        raise InputError("times must be ISO 8601")
-    if not getattr(column.type, "tz", None):
-        column = pc.assume_timezone(column.cast(pa.timestamp("us"), safe=False), timezone)
-    return np.asarray(column.cast(TIME, safe=False).cast(pa.int64()).fill_null(UNRECORDED), np.int64)
+def _sheets(path: Path, options: ReadOptions) -> dict[str, Callable[[Notes], Sheet]]:
+    if path.exists() and not path.is_file():
+        raise InputError("it is a folder or a pipe, and a file is needed")
+    if path.suffix.lower() in WORKBOOKS:
+        from softassay.adapters.exports.workbook import sheets_of
 
-
-def _values(column: pa.ChunkedArray) -> Floats:
-    return np.asarray(column.cast(pa.float64()), np.float64)
-
-
-def _qualities(table: pa.Table) -> Codes:
-    if "quality" not in table.column_names:
-        return np.zeros(len(table), np.int8)
-    words = pc.utf8_lower(table["quality"].cast(pa.string()).fill_null("good"))
-    return np.asarray(pc.index_in(words, pa.array(STATUSES)).fill_null(BAD), np.int8)
+        return sheets_of(path, options)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return {path.stem: partial(open_parquet, path)}
+    return {path.stem: partial(open_delimited, path, options)}

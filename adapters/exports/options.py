@@ -24,6 +24,9 @@ class ReadOptions:
     decimal: Literal["point", "comma"] | None = None
     columns: str | None = None
     time_column: str | None = None
+    value_column: str | None = None
+    quality_column: str | None = None
+    good: list[str] | None = None
     tag_from: list[str] | None = None
     sheet: str | None = None
     names: tuple[str, ...] = ()

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
+from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
-from typer import Option
+from typer import Argument, Option
 
 from softassay.adapters.exports.options import ReadOptions
+from softassay.service.cli.app import History, app
 
 READING_OPTIONS = {
     "timezone": Option(metavar="ZONE", help="For times with no zone. By default the configuration's, or UTC."),
@@ -17,6 +19,9 @@ READING_OPTIONS = {
     "decimal": Option(help="The decimal mark, where the file leaves it open."),
     "columns": Option(metavar="A,B,...", help="Column names for files with no header, such as time,TI301."),
     "time_column": Option(metavar="COLUMN", help="The column of times, where there are several."),
+    "value_column": Option(metavar="COLUMN", help="The values of a long file, if their name is unusual."),
+    "quality_column": Option(metavar="COLUMN", help="The qualities, if their name is unusual."),
+    "good": Option(metavar="TEXT", help="A further quality that means good, such as 0 or Approved."),
     "tag_from": Option(metavar="COLUMN", help="Put this column's text, such as a sample point, into the tag names."),
     "sheet": Option(metavar="NAME", help="Read only this sheet of a workbook."),
 }
@@ -40,3 +45,31 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
+
+
+@app.command("import")
+@with_reading_options
+def import_(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Parquet, CSV or xlsx exports.")],
+    out: Annotated[Path, Option(help="The Parquet file to write.")],
+    reading: ReadOptions,
+) -> None:
+    """Turn a plant's exports into one long table."""
+    from softassay.service.importing import import_files
+
+    import_files(files, out, reading)
+
+
+@app.command()
+@with_reading_options
+def init(
+    history: History,
+    output: Annotated[list[str], Option(metavar="TAG", help="A lab result to estimate. Repeat it for several.")],
+    reading: ReadOptions,
+    out: Annotated[Path, Option(help="The configuration to write. It must not exist.")] = Path("sensor.toml"),
+    lab_delay: Annotated[str | None, Option(metavar="DURATION", help="From sample to result, such as 2h.")] = None,
+) -> None:
+    """Write a first configuration from history."""
+    from softassay.service.init import init
+
+    init(history, output, out, lab_delay, reading)
