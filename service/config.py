@@ -9,8 +9,13 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from softassay.adapters import payloads
+from softassay.adapters.broker import FILES, Broker
+from softassay.adapters.destinations import Plain, Topics
 from softassay.adapters.metrics import Listener
-from softassay.adapters.mqtt import Broker
+from softassay.adapters.sources import Source, Zone
+from softassay.adapters.sparkplug import Sparkplug
+from softassay.adapters.topics import Pattern, fill
 from softassay.core.errors import InputError
 from softassay.core.settings import Frozen
 from softassay.core.spec import Sensor
@@ -29,8 +34,12 @@ class Config(Frozen):
     clock: Literal["wall", "data"] = Field(
         default="wall", description="`data` makes the service take its time from the readings, for `replay --mqtt`."
     )
-    timezone: str = Field(default="UTC", description="For times in files that state no zone, such as `Europe/Madrid`.")
+    timezone: Zone = Field(default="UTC", description="For times in files that state no zone, such as `Europe/Madrid`.")
     mqtt: Broker = Broker()
+    source: tuple[Source, ...] = Field(default=(), description="Any number.")
+    sparkplug: Sparkplug | None = None
+    topics: Topics = Topics()
+    plain: Plain | None = None
     metrics: Listener = Listener()
     store: Store = Store()
 
@@ -42,6 +51,39 @@ class Config(Frozen):
         if both := set(self.tag_names) & set(self.output_names):
             raise InputError(f"{min(both)} is one sensor's output and another's tag; a name can only be one of them")
         return self
+
+    @model_validator(mode="after")
+    def _topics_agree(self) -> Self:
+        if self.sparkplug and self.clock == "data":
+            raise InputError('Sparkplug cannot run under clock = "data", which has no time for a silence')
+        if not (self.topics.own_inputs or self.source or self.sparkplug):
+            raise InputError("topics: with `own_inputs = false` there must be a [[source]] or [sparkplug]")
+        pairs = [{"sensor": sensor.name, "output": name} for sensor in self.sensor for name in sensor.output_names]
+        plain = (
+            [fill(self.plain.topic, field=key, **pair) for key in self.plain.fields for pair in pairs]
+            if self.plain
+            else []
+        )
+        others = [
+            *(fill(self.topics.predictions, **pair) for pair in pairs),
+            *(fill(self.topics.receipts, output=name) for name in self.output_names),
+            fill(self.topics.status, client_id=self.mqtt.client_id or "softassay"),
+        ]
+        uses = Counter(plain + others)
+        if shared := [topic for topic in plain if uses[topic] > 1]:
+            raise InputError(f"plain, topic: {shared[0]} would carry more than one thing")
+        for source in (*self.source, *self.own_sources):
+            if echoed := next(filter(Pattern(source.topic).match, uses), None):
+                raise InputError(f"the service would read its own {echoed}, which matches the input {source.topic}")
+        return self
+
+    @property
+    def own_sources(self) -> list[Source]:
+        """The topics that the service reads in its own layout."""
+        topics = {payloads.TAGS + "{tag}": "tags", payloads.LABS + "{tag}": "labs"} if self.topics.own_inputs else {}
+        tables = [{"topic": topic, "carries": carries} for topic, carries in topics.items()]
+        tables += [{"topic": payloads.CLOCK}] if self.clock == "data" else []
+        return [Source.model_validate({"preset": "softassay", "keep_unused": True} | table) for table in tables]
 
     @property
     def tag_names(self) -> list[str]:
@@ -62,9 +104,9 @@ def load_config(path: Path) -> Config:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {_explain(error, document)}") from None
-    return config.model_copy(
-        update={"store": config.store.model_copy(update={"path": path.parent / config.store.path})}
-    )
+    files = {key: path.parent / file for key in FILES if (file := getattr(config.mqtt, key))}
+    store = config.store.model_copy(update={"path": path.parent / config.store.path})
+    return config.model_copy(update={"store": store, "mqtt": config.mqtt.model_copy(update=files)})
 
 
 def _explain(error: ValidationError, document: dict[str, Any]) -> str:
@@ -78,8 +120,13 @@ def _explain(error: ValidationError, document: dict[str, Any]) -> str:
         return f"{_place(parents, document)}unknown key `{key}`; {hint}"
     if problem["type"] == "missing" and isinstance(key, str):
         return f"{_place(parents, document)}`{key}` is missing"
+    if qualities := [index for index, step in enumerate(problem["loc"]) if step in ("good", "uncertain")]:
+        place = _place(problem["loc"][: qualities[0] + 1], document)
+        return f"{place}should be a list of words, `true`, `false`, whole numbers or [low, high]"
     wording = {
-        "tuple_type": "write [[sensor]], with two brackets" if key == "sensor" else "should be a list in [ ]",
+        "tuple_type": f"write [[{key}]], with two brackets"
+        if key in ("sensor", "source")
+        else "should be a list in [ ]",
         "model_type": "should be a table of settings",
         "too_short": "should not be empty",
         "missing": "is missing",

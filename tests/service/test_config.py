@@ -1,8 +1,15 @@
+import json
+import re
+import tomllib
+from pathlib import Path
+
 import pytest
 
 from softassay.core.errors import InputError
-from softassay.service.config import load_config
+from softassay.service.config import Config, load_config
+from softassay.service.schema import SCHEMA_FILE, documents
 
+DOCS = Path(__file__).parents[2] / "docs"
 SMALLEST = """
 [[sensor]]
 name = "isom"
@@ -37,6 +44,27 @@ def test_the_smallest_configuration_has_the_contracts_defaults(tmp_path):
         ("[[sensor]]", "[mqtt]\nprot = 1\n[[sensor]]", "mqtt: unknown key `prot`; did you mean `port`?"),
         ("[[sensor]]", SMALLEST + "[[sensor]]", "two sensors are named isom"),
         ('"isom"', "isom", "line 3"),
+        *(
+            ("[[sensor]]", f"{text}\n[[sensor]]", message)
+            for text, message in {
+                'timezone = "Madrid"': "timezone: 'Madrid' is not a time zone",
+                '[mqtt]\npassword = "x"': "use `password_file` or `password_env`",
+                '[mqtt]\nhost = "mqtts://broker"': "`host` is only a name or an address",
+                '[mqtt]\nca_file = "a"\ntls = false': "`tls` is false",
+                '[source]\ntopic = "a"': "write [[source]]",
+                '[[source]]\ntopic = "a/b#"': "whole level",
+                '[[source]]\ntopic = "a"\npreset = "kepwar"': "preset: should be 'softassay', 'plain', 'kepware'",
+                '[[source]]\ntopic = "a"\nquality = "q"': "`quality` needs `good`",
+                '[[source]]\ntopic = "a"\nquality = "q"\ngood = [1.5]': "source #1, good: should be a list of words",
+                '[[source]]\ntopic = "a"\npreset = "plain"\ncarries = "labs"': "labs need `time`",
+                '[[source]]\ntopic = "#"': "would read its own softassay/predictions/isom/px_yield",
+                '[sparkplug]\nnodes = ["N"]': "write `group/node`",
+                '[sparkplug]\nnode = ["G/N"]': "did you mean `nodes`?",
+                '[topics]\npredictions = "p/{tag}"': "can be {sensor}, {output}",
+                "[plain]": "plain: `bad_value` is missing",
+                '[plain]\nbad_value = nan\ntopic = "dcs/{field}"': "dcs/value would carry more than one thing",
+            }.items()
+        ),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_the_place(tmp_path, old, new, message):
@@ -45,3 +73,25 @@ def test_a_mistake_gets_one_line_that_names_the_place(tmp_path, old, new, messag
         load_config(tmp_path / "a.toml")
     assert message in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("keys", [{"tls": True}, {"port": 8883}, {"ca_file": "ca.pem"}, {"cert_file": "me.pem"}])
+def test_any_sign_of_tls_turns_it_on(keys):
+    broker = Config.model_validate(tomllib.loads(SMALLEST) | {"mqtt": keys}).mqtt
+    assert (broker.tls, broker.port) == (True, 8883)
+
+
+def test_the_schema_and_the_reference_page_are_current():
+    for name, text in documents().items():
+        assert (DOCS / name).read_text("utf-8") == text, "run `softassay schema docs`"
+
+
+def test_the_schema_describes_the_file_as_it_is_written():
+    sensor = json.loads(documents()[SCHEMA_FILE])["$defs"]["Sensor"]["properties"]
+    assert re.search(sensor["horizon"]["pattern"], sensor["horizon"]["default"])
+    assert sensor["inputs"]["items"]["anyOf"] == [{"type": "string"}, {"$ref": "#/$defs/Input"}]
+
+
+def test_the_examples_on_the_mqtt_page_are_valid():
+    examples = re.findall(r"```toml\n(.*?)```", (DOCS / "mqtt.md").read_text("utf-8"), re.DOTALL)
+    assert len([Config.model_validate(tomllib.loads(SMALLEST + example)) for example in examples]) >= 5

@@ -1,0 +1,276 @@
+"""Sparkplug B 3.0 input. Births, deaths and silence all come out as ordinary readings."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from softassay.adapters.held_tags import HeldTags
+from softassay.adapters.journal import Event, Kind
+from softassay.adapters.payloads import Message
+from softassay.adapters.refusals import Reason, Refusal, UnreadableError
+from softassay.adapters.sources import Carries
+from softassay.adapters.sparkplug_payload import parse, quality_of, rebirth_command, value_of
+from softassay.adapters.topics import Pattern, check_placeholders
+from softassay.adapters.values import time_of
+from softassay.core.clock import MINUTE, NEVER, format_time
+from softassay.core.errors import InputError
+from softassay.core.events import CLOCK_SKEW
+from softassay.core.settings import Frozen
+from softassay.core.spec import Name, Span
+from softassay.core.status import BAD, GOOD
+
+NAMESPACE = "spBv1.0"
+MOST_KNOWN = 500_000
+"""Nodes, devices and metrics, together."""
+LONGEST_METRIC_NAME = 500
+_VERBS = ("NBIRTH", "NDATA", "NDEATH"), ("DBIRTH", "DDATA", "DDEATH")
+
+
+def _group_and_node(text: str) -> str:
+    if text.count("/") != 1 or "#" in text or Pattern(text).names:
+        raise InputError("write `group/node`, with + for any group or node")
+    return text
+
+
+class Sparkplug(Frozen):
+    """Sparkplug B input, which is off without this table."""
+
+    nodes: tuple[Annotated[Name, AfterValidator(_group_and_node)], ...] = Field(
+        min_length=1, description="The edge nodes to follow, each as `group/node`. `+` stands for any."
+    )
+    tag: Annotated[str, AfterValidator(partial(check_placeholders, allowed=("group", "node", "device", "metric")))] = (
+        Field(
+            default="{group}/{node}/{device}/{metric}",
+            description="A metric's name for the sensors. For a node's own metrics, `{device}/` is left out.",
+        )
+    )
+    names: dict[str, Name] = Field(default={}, description="Those names, and what the sensors call them instead.")
+    carries: Carries = Field(default="tags", description="A lab's timestamp must be its sample time.")
+    rebirth: bool = Field(
+        default=False, description="Ask a node for a new birth when one is needed. This writes to the plant."
+    )
+    rebirth_gap: Span = Field(default=MINUTE, description="The least time between such requests to one node.")
+
+    @property
+    def filters(self) -> tuple[str, ...]:
+        pairs = [node.split("/") for node in self.nodes]
+        return tuple(dict.fromkeys(f"{NAMESPACE}/{group}/+/{node}/#" for group, node in pairs))
+
+
+@dataclass(slots=True)
+class _Metric:
+    name: str
+    tag: str
+    datatype: int
+
+
+@dataclass
+class _Device:
+    """The node itself is the device with no name."""
+
+    dead: bool = False
+    by_name: dict[str, _Metric] = field(default_factory=dict)
+    by_alias: dict[int, _Metric] = field(default_factory=dict)
+
+
+@dataclass
+class _Node:
+    group: str
+    name: str
+    devices: dict[str, _Device] = field(default_factory=dict)
+    born: bool = False
+    dead: bool = False
+    session: int | None = None
+    """The birth's bdSeq."""
+    seq: int | None = None
+    asked: int = NEVER
+
+
+class SparkplugHost:
+    def __init__(self, settings: Sparkplug, held: HeldTags, outputs: Collection[str]) -> None:
+        self._settings, self._held = settings, held
+        self._outputs = frozenset(() if settings.carries == "tags" else outputs)
+        self._nodes: dict[tuple[str, str], _Node] = {}
+        self._known = 0
+        self._requests: list[Message] = []
+
+    def events(self, topic: str, payload: bytes | UnreadableError, retained: bool, now: int) -> list[Event]:
+        """In place of the payload may come the reason that it was refused, which casts doubt on its node."""
+        levels = topic.split("/")
+        if len(levels) not in (4, 5) or levels[2] not in _VERBS[len(levels) - 4] or "" in levels:
+            return []  # Commands and the state of hosts.
+        _, group, verb, name, device = [*levels, ""][:5]
+        node, events = None, list[Event]()
+        try:
+            if retained:
+                raise UnreadableError(Reason.NO_TIME, "a retained Sparkplug message could be of any age")
+            if (node := self._nodes.get((group, name))) is None:
+                self._remember()
+                node = self._nodes[group, name] = _Node(group, name)
+            if isinstance(payload, UnreadableError):
+                raise payload
+            events += self._read(node, verb, device, parse(payload), now)
+        except UnreadableError as error:
+            events.append(Refusal(error.reason, str(error)).event(topic, now))
+            if node and verb.endswith(("BIRTH", "DEATH")):  # Old aliases may now mean other metrics.
+                events += self._held.end(self._bury(node, device), now)
+            elif node:
+                events += self._held.doubt(_tags(node.devices.values()), now)
+            if node and not verb.endswith("DEATH"):
+                self._ask_for_birth(node, now)
+        return events
+
+    def lose(self) -> None:
+        """Births and deaths will pass unseen, so all that was known is void."""
+        for node in self._nodes.values():
+            self._held.abandon(self._bury(node, ""))
+            node.dead = False
+
+    def requests(self) -> list[Message]:
+        requests, self._requests = self._requests, []
+        return requests
+
+    def _read(self, node: _Node, verb: str, device: str, payload: Any, now: int) -> Iterator[Event]:
+        if verb == "NDEATH":
+            if node.session is None or _session(payload) in (node.session, None):
+                yield from self._held.end(self._bury(node, ""), now)
+            return
+        if verb == "NBIRTH":
+            self._held.abandon(self._bury(node, ""))
+            node.born, node.dead, node.session = True, False, _session(payload)
+        elif node.dead:
+            raise UnreadableError(Reason.NO_BIRTH, "the node has had no birth since its death")
+        elif payload.HasField("seq") and node.seq is not None and payload.seq != (node.seq + 1) % 256:
+            yield self._refusal(node, Reason.SEQUENCE_GAP, f"seq {payload.seq} came after {node.seq}", now)
+            yield from self._held.doubt(_tags(node.devices.values()), now)
+        node.seq = payload.seq if payload.HasField("seq") else None
+        if not node.born:
+            self._ask_for_birth(node, now)
+        if verb == "DDEATH":
+            yield from self._held.end(self._bury(node, device), now)
+            return
+        if verb == "DBIRTH":
+            self._held.abandon(self._bury(node, device))
+            self._device(node, device).dead = False
+        if self._device(node, device).dead:
+            yield self._refusal(node, Reason.NO_BIRTH, f"{device} has had no birth since its death", now)
+        else:
+            yield from self._metrics(node, device, payload, verb.endswith("BIRTH"), now)
+        yield from self._held.settle(now)
+
+    def _metrics(self, node: _Node, device: str, payload: Any, birth: bool, now: int) -> Iterator[Event]:
+        unknown: list[int] = []
+        for known, metric, kind, stamp, historical, quality in self._flatten(
+            node, device, payload.metrics, "", (payload.timestamp, False, GOOD), birth, unknown
+        ):
+            tag, lab = known.tag, known.tag in self._outputs
+            # A birth repeats the last lab, and may give it the birth's own time.
+            if (birth and not historical) if lab else not self._held.wants(tag):
+                continue
+            value = value_of(metric, kind, metric.datatype or known.datatype)
+            try:
+                time = now if not (lab or historical) and (birth or not stamp) else _time(stamp, now)
+            except UnreadableError as error:
+                yield Refusal(error.reason, str(error), lab).event(tag, now)
+                if not (lab or historical):
+                    yield from self._held.end([tag], now)
+                continue
+            if lab:
+                yield Event(Kind.LAB, tag, time, now, math.nan if kind == "boolean_value" else value, quality)
+            elif historical:
+                yield from self._held.backfill(tag, time, value, quality if value == value else BAD, now)
+            else:
+                yield self._held.report(tag, time, value, quality if value == value else BAD, now)
+        if unknown:
+            yield self._refusal(node, Reason.UNKNOWN_ALIAS, f"no birth was seen that names alias {unknown[0]}", now)
+
+    def _flatten(
+        self,
+        node: _Node,
+        device: str,
+        metrics: Iterable[Any],
+        prefix: str,
+        outer: tuple[int, bool, int],
+        birth: bool,
+        unknown: list[int],
+    ) -> Iterator[tuple[_Metric, Any, str | None, int, bool, int]]:
+        """A template's members are named `template/member`, and inherit its timestamp, history flag and quality."""
+        table = node.devices[device]
+        for metric in metrics:
+            if metric.name:
+                name = prefix + metric.name.decode(errors="replace")
+                if len(name) > LONGEST_METRIC_NAME:
+                    continue
+                known = table.by_name.get(name) or self._learn(node, device, name, metric.datatype)
+                if birth and metric.HasField("alias"):
+                    table.by_alias[metric.alias] = known
+            elif metric.HasField("alias") and metric.alias in table.by_alias:
+                known = table.by_alias[metric.alias]
+            else:
+                unknown.append(metric.alias)
+                continue
+            kind = metric.WhichOneof("value")
+            own = metric.timestamp or outer[0], metric.is_historical or outer[1], quality_of(metric) or outer[2]
+            if kind != "template_value":
+                yield known, metric, kind, *own
+            elif not metric.template_value.is_definition:
+                members = metric.template_value.metrics
+                yield from self._flatten(node, device, members, known.name + "/", own, birth, unknown)
+
+    def _learn(self, node: _Node, device: str, name: str, datatype: int) -> _Metric:
+        self._remember()
+        template = self._settings.tag if device else self._settings.tag.replace("{device}/", "")
+        tag = template.format(group=node.group, node=node.name, device=device, metric=name)
+        known = node.devices[device].by_name[name] = _Metric(name, self._settings.names.get(tag, tag), datatype)
+        return known
+
+    def _device(self, node: _Node, name: str) -> _Device:
+        if name not in node.devices:
+            self._remember()
+            node.devices[name] = _Device()
+        return node.devices[name]
+
+    def _remember(self) -> None:
+        if self._known >= MOST_KNOWN:
+            raise UnreadableError(Reason.TOO_LARGE, f"there are over {MOST_KNOWN:,} metrics: follow fewer `nodes`")
+        self._known += 1
+
+    def _bury(self, node: _Node, device: str) -> list[str]:
+        """Forget a device, or with no name the whole node. Returns its tags."""
+        gone = [node.devices.pop(name) for name in ([device] if device else list(node.devices)) if name in node.devices]
+        self._known -= sum(1 + len(each.by_name) for each in gone)
+        if not device:
+            node.born, node.dead, node.session, node.seq = False, True, None, None
+        elif self._known < MOST_KNOWN:
+            self._device(node, device).dead = True
+        return _tags(gone)
+
+    def _refusal(self, node: _Node, reason: Reason, detail: str, now: int) -> Event:
+        self._ask_for_birth(node, now)
+        return Refusal(reason, detail).event(f"{node.group}/{node.name}", now)
+
+    def _ask_for_birth(self, node: _Node, now: int) -> None:
+        if self._settings.rebirth and now - node.asked >= self._settings.rebirth_gap:
+            node.asked = now
+            topic = f"{NAMESPACE}/{node.group}/NCMD/{node.name}"
+            self._requests.append(Message(topic, rebirth_command(now // 1000), qos=0))
+
+
+def _tags(devices: Iterable[_Device]) -> list[str]:
+    return [metric.tag for device in devices for metric in device.by_name.values()]
+
+
+def _session(payload: Any) -> int | None:
+    return next((each.long_value or each.int_value for each in payload.metrics if each.name == b"bdSeq"), None)
+
+
+def _time(stamp: int, now: int) -> int:
+    if not stamp:
+        raise UnreadableError(Reason.NO_TIME, "it has no timestamp")
+    if (time := time_of(stamp, "ms")) > now + CLOCK_SKEW:
+        raise UnreadableError(Reason.FUTURE, f"its time, {format_time(time)}, is in the future")
+    return time
