@@ -25,6 +25,8 @@ UNKNOWN_OUTPUT = "unknown"
 """Where the receipt goes for a lab whose output cannot be read."""
 
 _ABSENT: Any = object()
+_NOTHING = _ABSENT, _ABSENT
+_is_name = re.compile(rf"[^\x00-\x1f\x7f-\x9f]{{1,{LONGEST_NAME}}}").fullmatch
 Scopes = tuple[dict[str, Any], ...]
 """The objects around a record, innermost first."""
 Group = tuple[Scopes, Iterable[tuple[str | None, Any]]]
@@ -67,7 +69,7 @@ class Mapping:
                 if wanted is None or name not in wanted:
                     if wanted is not None and name is not None:
                         continue
-                    if not (name and len(name) <= LONGEST_NAME and name.isprintable()):
+                    if not (name and _is_name(name)):
                         events.append(self._nameless(captured, now))
                         continue
                 try:
@@ -92,7 +94,7 @@ class Mapping:
         """The name to refuse a whole message under."""
         name = self._name(None, None, (), captured) or ""
         name = self.source.names.get(name, name)
-        return name if 0 < len(name) <= LONGEST_NAME and name.isprintable() else UNKNOWN_OUTPUT
+        return name if _is_name(name) else UNKNOWN_OUTPUT
 
     def _parse(self, payload: bytes) -> Any:
         try:
@@ -161,9 +163,6 @@ class Mapping:
     def _nameless(self, captured: dict[str, str], now: int) -> Event:
         detail = f"no name of 1 to {LONGEST_NAME} printable characters at {self.source.tag[0]}"
         return Refusal(Reason.BAD_NAME, detail, self.kind == Kind.LAB).event(self.subject(captured), now)
-
-
-_NOTHING = _ABSENT, _ABSENT
 
 
 def _among(raw: Any, qualities: Sequence[Quality]) -> bool:

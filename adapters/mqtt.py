@@ -14,7 +14,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from softassay.adapters.broker import Broker
-from softassay.adapters.payloads import Message
+from softassay.adapters.payloads import Command, Message
 from softassay.core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,8 @@ class Session:
         if not self._client or self._unconfirmed >= MOST_UNCONFIRMED:
             self.dropped += 1
             return False
-        sent = self._client.publish(message.topic, message.payload, message.qos, message.retain).rc == 0
+        qos = 0 if isinstance(message, Command) else 1
+        sent = self._client.publish(message.topic, message.payload, qos, message.retain).rc == 0
         self.dropped += not sent
         self._unconfirmed += sent
         return sent

@@ -20,7 +20,10 @@ class Message(NamedTuple):
     topic: str
     payload: str | bytes
     retain: bool = False
-    qos: int = 1
+
+
+class Command(Message):
+    """A write to a Sparkplug node, which the specification sends at QoS 0."""
 
 
 def measurement_message(prefix: str, event: Row) -> Message:

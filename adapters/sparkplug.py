@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from softassay.adapters.held_tags import HeldTags
 from softassay.adapters.journal import Event, Kind
-from softassay.adapters.payloads import Message
+from softassay.adapters.payloads import Command, Message
 from softassay.adapters.refusals import Reason, Refusal, UnreadableError
 from softassay.adapters.sources import Carries
 from softassay.adapters.sparkplug_payload import parse, quality_of, rebirth_command, value_of
@@ -257,7 +257,7 @@ class SparkplugHost:
         if self._settings.rebirth and now - node.asked >= self._settings.rebirth_gap:
             node.asked = now
             topic = f"{NAMESPACE}/{node.group}/NCMD/{node.name}"
-            self._requests.append(Message(topic, rebirth_command(now // 1000), qos=0))
+            self._requests.append(Command(topic, rebirth_command(now // 1000)))
 
 
 def _tags(devices: Iterable[_Device]) -> list[str]:

@@ -1,7 +1,9 @@
 """The configuration file."""
 
 import difflib
+import re
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -96,17 +98,29 @@ class Config(Frozen):
 
 def load_config(path: Path) -> Config:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
         config = Config.model_validate(document)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_culprit(str(error), text)}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {_explain(error, document)}") from None
     files = {key: path.parent / file for key in FILES if (file := getattr(config.mqtt, key))}
     store = config.store.model_copy(update={"path": path.parent / config.store.path})
     return config.model_copy(update={"store": store, "mqtt": config.mqtt.model_copy(update=files)})
+
+
+def _culprit(error: str, text: str) -> str:
+    """What an editor does not show. The line itself is never quoted, in case it holds a password."""
+    if not (place := re.search(r"line (\d+), column (\d+)", error)):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 :][:1]
+    if not character.isascii():
+        return f"; there is a {unicodedata.name(character, 'special character').lower()} there"
+    return "; put a path with backslashes in 'single quotes'" if "\\" in line else ""
 
 
 def _explain(error: ValidationError, document: dict[str, Any]) -> str:
@@ -130,6 +144,9 @@ def _explain(error: ValidationError, document: dict[str, Any]) -> str:
         "model_type": "should be a table of settings",
         "too_short": "should not be empty",
         "missing": "is missing",
+        "string_too_short": "should not be empty",
+        "int_type": "should be a whole number, with no quotes",
+        "float_type": "should be a number, with no quotes",
     }
     message = wording.get(problem["type"], problem["msg"].removeprefix("Value error, ").removeprefix("Input "))
     return f"{_place(problem['loc'], document)}{message}"

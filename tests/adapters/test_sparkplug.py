@@ -147,7 +147,7 @@ def test_a_gap_casts_doubt_and_asks_once_a_minute_for_a_birth():
         *("sequence_gap", ("A", 11_000, 1, UNCERTAIN), ("B", 11_000, 2, UNCERTAIN), ("A", 11_000, 3, GOOD))
     ]
     command = payload(metric("Node Control/Rebirth", ms=11_000, type=11, more=field(14, 1)), ms=11_000)
-    assert node.requests() == [("spBv1.0/G/NCMD/N", command, False, 0)]
+    assert node.requests() == [("spBv1.0/G/NCMD/N", command, False)]
     for at, count in ((70, 0), (71, 1)):
         node.say("NDATA", at=at, skip=1)
         assert len(node.requests()) == count

@@ -44,6 +44,10 @@ def test_the_smallest_configuration_has_the_contracts_defaults(tmp_path):
         ("[[sensor]]", "[mqtt]\nprot = 1\n[[sensor]]", "mqtt: unknown key `prot`; did you mean `port`?"),
         ("[[sensor]]", SMALLEST + "[[sensor]]", "two sensors are named isom"),
         ('"isom"', "isom", "line 3"),
+        ('= "isom"', '=\u00a0"isom"', "there is a no-break space there"),
+        ('"isom"', "\u201cisom\u201d", "there is a left double quotation mark there"),
+        ("[[sensor]]", '[store]\npath = "C:\\data"\n[[sensor]]', "backslashes in 'single quotes'"),
+        ("[[sensor]]", '[mqtt]\nport = "1883"\n[[sensor]]', "port: should be a whole number, with no quotes"),
         *(
             ("[[sensor]]", f"{text}\n[[sensor]]", message)
             for text, message in {
@@ -68,7 +72,7 @@ def test_the_smallest_configuration_has_the_contracts_defaults(tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line_that_names_the_place(tmp_path, old, new, message):
-    (tmp_path / "a.toml").write_text(SMALLEST.replace(old, new))
+    (tmp_path / "a.toml").write_text(SMALLEST.replace(old, new), "utf-8")
     with pytest.raises(InputError) as caught:
         load_config(tmp_path / "a.toml")
     assert message in str(caught.value)
