@@ -85,7 +85,8 @@ def _from_sheets(
         for title, open_sheet in sheets.items():
             notes, place = Notes(), f"{path}, sheet {title}" if len(sheets) > 1 else str(path)
             try:
-                yield from read(open_sheet(notes), title if len(sheets) > 1 else path.stem, notes)
+                sheet = open_sheet(notes).without(options.skip_column or [])
+                yield from read(sheet, title if len(sheets) > 1 else path.stem, notes)
             except NoTableError as error:
                 skipped += 1
                 if skipped == len(sheets):

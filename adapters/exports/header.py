@@ -89,14 +89,19 @@ def _candidates(
         names = [cell for cell in cells if cell]
         over_times = cells if time_column is None else cells[time_column : time_column + 1]
         names_time = any(words.TIME_NAME.search(cell) for cell in over_times)
+        names_time_plainly = any(words.key(cell) in (*words.OWN_TIME, "date") for cell in over_times)
         blank_over_times = time_column is not None and not any(over_times)
-        if TIME in shape or len(names) + blank_over_times < 2 or cells in (row[1] for row in rows[:index]):
+        if (
+            TIME in shape
+            or len(names) + blank_over_times < (1 if width == 1 else 2)
+            or cells in (row[1] for row in rows[:index])
+        ):
             continue
         if NUMBER not in shape or names_time or blank_over_times:
             units = sum(bool(words.UNIT.fullmatch(name)) for name in names)
             spans, mostly_units = 2 * (len(names) + blank_over_times) > width, 2 * units >= len(names)
-            score = spans, len(shape) >= width, not mostly_units or index == 0, names_time, NUMBER not in shape
-            yield (*score, paragraph, len(set(names)), -index), index
+            score = spans, len(shape) >= width, not mostly_units or index == 0, names_time, names_time_plainly
+            yield (*score, NUMBER not in shape, paragraph, len(set(names)), -index), index
 
 
 def _given_names(options: ReadOptions, row: Row, width: int, time_column: int | None) -> list[str]:

@@ -1,5 +1,6 @@
 """What each column is for. Wide, long and side-by-side sheets all come down to blocks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -31,6 +32,8 @@ class Block:
     """By the column of values."""
     arrived: TimeColumn | None = None
     others: list[int] = field(default_factory=list)
+    labels_chosen: bool = False
+    """The user has said which columns tell results apart."""
 
 
 class Columns:
@@ -77,19 +80,20 @@ class Columns:
             notes.remark("its times are from " + " and ".join(repr(self.header[i]) for i in time if i is not None))
         blocks = [self._block(time, own, labels, "" if more else title) for time, own in groups.items()]
         for block in blocks:
-            block.arrived = arrived
+            block.arrived, block.labels_chosen = arrived, bool(labels)
             if names_left := [repr(self.header[i] or f"#{i + 1}") for i in block.others if len(self._samples[i])]:
                 notes.remark(f"columns not used: {', '.join(names_left)}")
         return blocks
 
     def _holds_numbers(self, index: int) -> bool:
-        return all(map(is_number, self._samples[index].to_pylist()))
+        return is_numeric(self._first.columns[index]) or all(map(is_number, self._samples[index].to_pylist()))
 
     def _named_as_time(self, index: int) -> bool:
-        name = self.header[index]
-        if words.respelled(name, self.options.names, ()) in self.options.names:
-            return False
-        return bool(words.TIME_NAME.search(name)) or index in self._called(self.options.time_column)
+        named = words.TIME_NAME.search(self.header[index]) and not self._is_wanted(index)
+        return bool(named) or index in self._called(self.options.time_column)
+
+    def _is_wanted(self, index: int) -> bool:
+        return words.folded(self.header[index]) in map(words.folded, self.options.names)
 
     def _holds_times(self, index: int) -> bool:
         column, sample = self._first.columns[index], self._samples[index]
@@ -152,14 +156,24 @@ class Columns:
 
     def _block(self, time: TimeColumn, own: list[int], labels: list[int], title: str) -> Block:
         value = self._first_of(self.options.value_column, words.VALUE, own)
-        tag = self._first_of(None, words.TAG, own)
+        # Only some names can stand over numbers: a column `output` or `signal` may itself be a tag.
+        namers = [i for i in own if re.search("tag|id$", self.keys[i]) or not self._holds_numbers(i)]
+        tag = self._first_of(None, words.TAG, namers)
+        measured = [i for i in own if self.header[i] and len(self._samples[i]) and self._holds_numbers(i)]
+        if tag is None and value not in self._called(self.options.value_column):
+            # Beside other numbers, `result` is one more tag.
+            value = None if any(i != value and self.keys[i] not in words.QUALITY for i in measured) else value
+        if not labels:
+            self._refuse_unnamed_series(
+                [i for i in own if i != tag or value is None], value is not None and tag is None
+            )
         if value is not None and (tag is not None or labels):
             quality = self._first_of(self.options.quality_column, words.QUALITY, own)
             others = [index for index in own if index not in (tag, value, quality)]
             labels = labels if tag is None else [*labels, tag]
             return Block(time, {value: ""}, labels, {} if quality is None else {value: quality}, others=others)
         marks = [index for index in own if self._holds_qualities(index, own, beside_value=value is not None)]
-        values = {index: self._name(index, time, title) for index in own if index not in marks}
+        values = {index: self._name(index, time, title, index == value) for index in own if index not in marks}
         values = {index: name for index, name in values.items() if name}
         refuse_twins(name for index, name in values.items() if len(self._samples[index]))
         qualities: dict[int, int] = {}
@@ -168,6 +182,17 @@ class Columns:
             named = [index for index in values if self._is_quality_of(mark, index)]
             qualities |= dict.fromkeys(named or (values if for_all else [i for i in values if i < mark][-1:]), mark)
         return Block(time, values, labels, qualities, others=[i for i in own if i not in values and i not in marks])
+
+    def _refuse_unnamed_series(self, among: list[int], nameless_values: bool) -> None:
+        """Refuses if a column of text plainly says what each row measures, and would be left out."""
+        for index in among:
+            name, key, texts = self.header[index], self.keys[index], self._samples[index].to_pylist()
+            names_series = nameless_values or words.PLACE.search(name) or key.startswith("tag")
+            if not names_series or key in words.QUALITY or words.REMARKS.search(name) or not name:
+                continue
+            labels = {text for text in texts if not (is_number(text) or words.HISTORIAN_WORD.fullmatch(text))}
+            if len(labels) > 1 and not any(map(is_number, texts)) and not self._holds_qualities(index, among, False):
+                raise unmerged(f"its rows differ in {name!r} ({', '.join(map(quoted, sorted(labels)[:3]))})", name)
 
     def _is_quality_of(self, mark: int, value: int) -> bool:
         stem = self.keys[value].removesuffix("value")
@@ -183,9 +208,9 @@ class Columns:
         named = key in words.QUALITY or any(self._is_quality_of(index, other) for other in own)
         return named and look_like_qualities(self._samples[index].to_pylist(), key)
 
-    def _name(self, index: int, time: TimeColumn, title: str) -> str:
+    def _name(self, index: int, time: TimeColumn, title: str, is_the_value: bool) -> str:
         name = self.header[index]
-        if self.keys[index] not in (*words.VALUE, "") or name in self.options.names:
+        if self._is_wanted(index) or (name and not is_the_value):
             return name
         if title:
             return name and title
@@ -195,6 +220,13 @@ class Columns:
         if not any(over):
             raise InputError(f"column {index + 1} needs a tag's name, in the header or in the row above")
         return next(filter(None, over))
+
+
+def unmerged(evidence: str, column: str) -> InputError:
+    return InputError(
+        f'{evidence}, so their results must not be merged: put it into the tag names with --tag-from "{column}" '
+        "(or, if it does not matter, use --skip-column)"
+    )
 
 
 def refuse_twins(names: Iterable[str]) -> None:

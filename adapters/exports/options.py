@@ -28,6 +28,7 @@ class ReadOptions:
     quality_column: str | None = None
     good: list[str] | None = None
     tag_from: list[str] | None = None
+    skip_column: list[str] | None = None
     sheet: str | None = None
     names: tuple[str, ...] = ()
     """Names that differ from one of these only in letter case or spacing take its spelling."""

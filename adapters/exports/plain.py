@@ -1,5 +1,7 @@
 """A sheet as a plain table, for offline fitting."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 
@@ -32,6 +34,14 @@ def table_of(sheet: Sheet, options: ReadOptions, notes: Notes) -> pa.Table:
     rest = [index for index in rest if sheet.header[index]]
     cells = NumberReader(options, sheet.semicolons).read([chunk.columns[index] for index in rest], chunk.lines)
     is_text = (cells.any_words() & ~cells.historian_words()).sum(axis=0) > (~np.isnan(cells.value)).sum(axis=0)
+    if not sources:
+        # With no time to tell them by, footers and repeated headers are the rows with text for every number.
+        stray = np.isnan(cells.value).all(axis=1) & (cells.any_words() & ~cells.historian_words() & ~is_text).any(
+            axis=1
+        )
+        stray[-1] |= any(re.match(words.TOTAL, str(column[-1])) for column in chunk.columns)
+        notes.unread("with text or totals in place of data", chunk.lines[stray])
+        keep &= ~stray
     for word, count in cells.count_words(cells.any_words() & ~is_text & keep[:, None]).items():
         notes.words("taken as missing", word, count)
     if (corrupt := (np.abs(cells.value) > LARGEST_VALUE) & ~is_text).any():

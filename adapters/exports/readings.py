@@ -1,22 +1,21 @@
 """A sheet's rows to events."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow.compute as pc
 
 from softassay.adapters.exports import vocabulary as words
-from softassay.adapters.exports.layout import Block, Columns
+from softassay.adapters.exports.layout import Block, Columns, unmerged
 from softassay.adapters.exports.notes import Notes
-from softassay.adapters.exports.numbers import Cells, NumberReader, is_number
+from softassay.adapters.exports.numbers import Cells, NumberReader, is_number, is_numeric
 from softassay.adapters.exports.options import ReadOptions
 from softassay.adapters.exports.quality import read_qualities
 from softassay.adapters.exports.sheet import Chunk, Sheet, as_text, distinct, flags
 from softassay.adapters.exports.times import TimeReader
 from softassay.core.arrays import Codes, Flags, Ints
 from softassay.core.clock import NEVER
-from softassay.core.errors import InputError
 from softassay.core.events import Events
 from softassay.core.learner import LARGEST_VALUE
 from softassay.core.status import BAD
@@ -51,9 +50,8 @@ class _Reader:
         quality = np.zeros(cells.value.shape, np.int8)
         for mark in set(block.qualities.values()):
             marked = [block.qualities.get(index) == mark for index in columns]
-            quality[:, marked] = read_qualities(chunk.columns[mark], self._header[mark], self._options, self._notes)[
-                :, None
-            ]
+            marks = read_qualities(chunk.columns[mark], self._header[mark], self._options, self._notes)
+            quality[:, marked] = marks[:, None]
         text = self._text_columns(block, cells)
         present = ~np.isnan(cells.value) | ((cells.any_words() | (quality == BAD)) & ~text)
         rows = np.asarray(present.any(axis=1))
@@ -71,13 +69,11 @@ class _Reader:
         names, name = self._names(block, labels, len(time))
         width, keep = len(columns), slice(None) if present.all() else np.flatnonzero(present)
         events = Events(names, name, time.repeat(width), arrived.repeat(width), cells.value.ravel(), quality.ravel())
-        if not (self._options.tag_from and any(self._chosen(index) for index in block.labels)):
-            for index in [*block.others, *np.array(columns, int)[text].tolist()]:
-                self._refuse_to_merge(index, chunk, events[keep], np.flatnonzero(present) // max(width, 1))
-        return events[keep]
-
-    def _chosen(self, index: int) -> bool:
-        return words.folded(self._header[index]) in map(words.folded, self._options.tag_from or [])
+        events = events[keep]
+        if not block.labels_chosen:
+            for index in [*block.others, *compress(columns, text)]:
+                self._refuse_to_merge(index, chunk, events, np.nonzero(present)[0])
+        return events
 
     def _text_columns(self, block: Block, cells: Cells) -> Flags:
         columns = list(block.values)
@@ -155,7 +151,7 @@ class _Reader:
     def _refuse_to_merge(self, index: int, chunk: Chunk, events: Events, row: Ints) -> None:
         """Refuses if this column is all that tells apart two results for one tag and time."""
         column, name = chunk.columns[index], self._header[index]
-        if not name or words.REMARKS.search(name):
+        if not name or is_numeric(column) or words.REMARKS.search(name):
             return
         texts, label = distinct(column)
         if len(texts) < 3 or all(map(is_number, texts[:-1])):
@@ -167,8 +163,8 @@ class _Reader:
         clash = same & (events.value[1:] != events.value[:-1]) & (np.diff(label[row]) != 0) & filled[1:] & filled[:-1]
         if clash.any():
             one, other = row[clash.argmax() :][:2]
-            raise InputError(
+            raise unmerged(
                 f"lines {chunk.lines[one]} and {chunk.lines[other]} share a time, but differ in {name!r} "
-                f"({texts[label[one]]!r}, {texts[label[other]]!r}), so their results must not be merged: "
-                f'put that column into the tag names with --tag-from "{name}"'
+                f"({texts[label[one]]!r}, {texts[label[other]]!r})",
+                name,
             )

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from softassay.adapters.exports.notes import Notes
+from softassay.adapters.exports.vocabulary import folded
 from softassay.core.arrays import Flags, Ints
 from softassay.core.errors import InputError
 
@@ -48,6 +49,17 @@ class Sheet:
     above: Sequence[str] = ()
     """The row over the header, where side-by-side blocks may have their names."""
     semicolons: bool = False
+
+    def without(self, names: Sequence[str]) -> "Sheet":
+        kept = [index for index, name in enumerate(self.header) if folded(name) not in map(folded, names)]
+        if len(kept) == len(self.header):
+            return self
+
+        def chunks(notes: Notes) -> Iterator[Chunk]:
+            return (Chunk([columns[index] for index in kept], lines) for columns, lines in self.chunks(notes))
+
+        above = [self.above[index] for index in kept if index < len(self.above)]
+        return Sheet([self.header[index] for index in kept], chunks, above, self.semicolons)
 
 
 def trimmed(column: pa.Array) -> pa.Array:

@@ -48,7 +48,7 @@ def read_times(text: pa.Array) -> Spelled:
         with suppress(pa.ArrowInvalid):
             text.drop_null()[:1].cast(pa.timestamp("us", zone))  # Failing on a whole column is slow.
             time = text.cast(pa.timestamp("us", zone)).cast(pa.int64()).fill_null(NEVER).to_numpy()
-            time = _plausible(time)
+            time = plausible(time)
             return Spelled(time, time, np.full(len(text), bool(zone)))
     encoded = text.fill_null("?").dictionary_encode()
     parts = pc.extract_regex(encoded.dictionary, DATE_AND_CLOCK)
@@ -59,11 +59,11 @@ def read_times(text: pa.Array) -> Spelled:
     clock -= np.array([_offset(each) for each in zones])[zone_code]
     zoned = np.array([bool(each) for each in zones])[zone_code] | counts_from_1970.astype(bool)
     index = encoded.indices.to_numpy()
-    readings = (_plausible(np.where(possible, day + clock, NEVER))[index] for day in (day_first, month_first))
+    readings = (plausible(np.where(possible, day + clock, NEVER))[index] for day in (day_first, month_first))
     return Spelled(next(readings), next(readings), zoned[index])
 
 
-def _plausible(time: Ints) -> Ints:
+def plausible(time: Ints) -> Ints:
     return np.where((time >= EARLIEST) & (time < LATEST), time, NEVER)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from softassay.adapters.exports.notes import Notes
 from softassay.adapters.exports.options import ReadOptions
 from softassay.adapters.exports.sheet import Chunk, Sheet, as_text
-from softassay.adapters.exports.spellings import Spelled, read_times
+from softassay.adapters.exports.spellings import Spelled, plausible, read_times
 from softassay.core.arrays import Flags, Ints
 from softassay.core.clock import DAY, NEVER
 from softassay.core.errors import InputError
@@ -48,7 +48,7 @@ class TimeReader:
         column = chunk.columns[source.column]
         if pa.types.is_timestamp(column.type) and source.clock is None:
             micro = column.cast(pa.timestamp("us", column.type.tz), safe=False)
-            time = np.asarray(micro.cast(pa.int64()).fill_null(NEVER))
+            time = plausible(np.asarray(micro.cast(pa.int64()).fill_null(NEVER)))
             zoned = np.full(len(time), bool(column.type.tz))
         else:
             spelled = self._spelled(source, chunk)

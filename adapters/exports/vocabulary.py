@@ -1,6 +1,7 @@
 """The words that exports use for their columns, and in place of numbers."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 # Column names as `key` gives them, the likeliest first.
@@ -17,6 +18,8 @@ OWN_TIME = ("time", "sampletime", "sampled", "sampledat", "sampledate", "timesta
 
 TIME_NAME = re.compile(r"time|date|stamp|sampled|epoch|zeit|datum|fecha|hora|heure|^ts?$", re.I)
 REMARKS = re.compile(r"comment|remark|note|operator|analyst|user", re.I)
+PLACE = re.compile(r"point|location|stream", re.I)
+TOTAL = r"(?i)^(grand )?(totals?|sum|mean|average|avg):?$"
 MARKER = re.compile(r"\$RT_\w+\$")
 """WinCC logs its own starts and stops under such names."""
 EMPTY_WORDS = ("nan", "na", "null")
@@ -35,7 +38,7 @@ UNIT = re.compile(
 
 
 def tidy(name: str) -> str:
-    return " ".join(name.split())
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def folded(name: str) -> str:

@@ -23,6 +23,7 @@ READING_OPTIONS = {
     "quality_column": Option(metavar="COLUMN", help="The qualities, if their name is unusual."),
     "good": Option(metavar="TEXT", help="A further quality that means good, such as 0 or Approved."),
     "tag_from": Option(metavar="COLUMN", help="Put this column's text, such as a sample point, into the tag names."),
+    "skip_column": Option(metavar="COLUMN", help="Read the files as if they had no such column."),
     "sheet": Option(metavar="NAME", help="Read only this sheet of a workbook."),
 }
 

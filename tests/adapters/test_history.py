@@ -163,6 +163,9 @@ def test_rows_that_cannot_be_read_are_told_by_line(read):
         (f"time\t°C\n{T1}\t1\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, "°C"),
         (f"start,end,A\n{T1},{T2},1\n", "--time-column", {"time_column": "END"}, T2),
         (f"time,Point,S\n{T1},top,1\n{T1},base,2\n", '--tag-from "Point"', {"tag_from": ["point"]}, "base.S"),
+        (f"time,Location,S\n{T1},top,1\n{T2},base,2\n", "--tag-from", {"tag_from": ["Location"]}, "base.S"),
+        (f"Zeit;Messstelle;Wert\n{T1};A;1\n{T2};B;2\n", "--tag-from", {"tag_from": ["Messstelle"]}, "A"),
+        (f"time,Bottle,S\n{T1},b1,1\n{T1},b2,2\n", "lines 2 and 3.*--skip-column", {"skip_column": ["bottle"]}, "S"),
         (f"time,At,Test,Result\n{T1},a,S,1\n{T1},b,S,2\n", '--tag-from "At"', {"tag_from": ["At"]}, "a.S"),
     ],
 )
@@ -246,6 +249,9 @@ def test_names_take_the_configurations_spelling_but_two_tags_stay_two(read):
     assert read(FORMS["clean"].replace("A,B", " a ,b"), names=("A", "B")) == CLEAN
     assert read.column(0, f"time,T,t\n{T1},1,2\n", names=("T",)) == ["T", "t"]
     assert read.column(0, f"time,tag,value\n{T1},007,1\n") == ["007"]
+    assert read.column(0, f"time,n\u0303\n{T1},1\n") == ["\xf1"]
+    assert read.column(0, f"Time zone,UTC\nTime,A\n{T1},1\n") == ["A"]
+    assert read.column(0, f"time,signal,result\n{T1},1.5,2\n") == ["result", "signal"]
     assert read.column(0, f"time,101,102\n{T1},1,2\n") == ["101", "102"]
     assert read.column(0, f"Timestamp,Value\n{T1},1\n") == ["export"]
 
@@ -298,3 +304,7 @@ def test_a_plain_table(read):
     assert "line 7" in read.notes
     timeless = read_table(read.file("Rows,2\n\ntime,x,y,z\nmin,%,%,%\n10,2,3,4\n20,5,6,7\n"), read.options())
     assert timeless.to_pydict() == {"time": [10, 20], "x": [2, 5], "y": [3, 6], "z": [4, 7]}
+    footed = read_table(read.file("kind,x\na,1\nkind,x\nb,2\nc,4\nTotal,7\n"), read.options())
+    assert footed.to_pydict() == {"kind": ["a", "b", "c"], "x": [1, 2, 4]}
+    assert "in place of data: lines 3, 6" in read.notes
+    assert read_table(read.file("x\n1\n2\n"), read.options()).to_pydict() == {"x": [1, 2]}
