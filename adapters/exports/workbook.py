@@ -34,7 +34,7 @@ def sheets_of(path: Path, options: ReadOptions) -> dict[str, Callable[[Notes], S
         try:
             cells = book.get_sheet_by_name(name, load_merged_cells=False)
         except CalamineError as error:
-            raise InputError(f"it is damaged ({error})") from None
+            raise InputError(f"it is damaged or too large ({error})") from None
         found = find_header(opening_rows(_rows(cells)), options, notes)
 
         def chunks(_: Notes) -> Iterator[Chunk]:
