@@ -102,6 +102,15 @@ class Pairs:
         raise ValueError(f"the kernel must be one of {', '.join(KERNELS)}, not {kernel.name!r}")
 
 
+def kernel_matrix(left: Floats, right: Floats, kernel: Kernel) -> Floats:
+    """For a matrix that is needed once. It is made a few rows at a time, so its distances never leave the cache."""
+    out, step = np.empty((len(left), len(right))), max(2**16 // max(len(right), 1), 1)
+    right = np.asfortranarray(right)
+    for start in range(0, len(left), step):
+        out[start : start + step] = Pairs(left[start : start + step], right).gram(kernel)
+    return out
+
+
 def bspline_terms(degree: int) -> Floats:
     """Term r multiplies max(0, degree + 1 - r - |u - v|)^(2 degree + 1)."""
     terms = [(-1) ** r * math.comb(2 * degree + 2, r) for r in range(degree + 1)]
@@ -129,13 +138,13 @@ def _decay(values: Floats, rate: float, rise: float = 0.0) -> Floats:
     return out
 
 
-@compiled
 def _power(values: Floats, degree: int) -> Floats:
-    for row in values:
-        base = row.copy()
+    """Products are many times quicker than a general power."""
+    out = values.copy()
+    with np.errstate(over="ignore"):
         for _ in range(degree - 1):
-            row *= base
-    return values
+            out *= values
+    return out
 
 
 @compiled
@@ -167,17 +176,20 @@ def _spline(rows: Floats, columns: Floats) -> Floats:
 @compiled
 def _bspline(rows: Floats, columns: Floats, terms: Floats) -> Floats:
     count = columns.shape[1]
-    out, factor, square, power = np.ones((len(rows), count)), np.empty(count), np.empty(count), np.empty(count)
+    out, factor, square, power = np.ones((len(rows), count)), np.zeros(count), np.empty(count), np.empty(count)
     for i in range(len(rows)):
         for feature in range(len(columns)):
             u, others = rows[i, feature], columns[feature]
-            factor[:] = 0.0
             for r in range(len(terms)):
                 for j in range(count):
                     reach = max(0.0, len(terms) - r - abs(u - others[j]))
                     square[j], power[j] = reach * reach, terms[r] * reach
                 for _ in range(len(terms) - 1):
-                    power *= square
-                factor += power
-            out[i] *= factor
+                    for j in range(count):
+                        power[j] *= square[j]
+                for j in range(count):
+                    factor[j] += power[j]
+            for j in range(count):
+                out[i, j] *= factor[j]
+                factor[j] = 0.0
     return out

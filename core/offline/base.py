@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from softassay.core.arrays import Floats
 from softassay.core.errors import InputError
-from softassay.core.kernels import Kernel, Pairs
+from softassay.core.kernels import Kernel, kernel_matrix
 from softassay.core.offline.scales import find_scale, unscaled
 
 MOST_ROWS = 5000
@@ -106,9 +106,9 @@ class KernelRegressor(Regressor):
         return self.vectors_.shape == (len(self.weights_), len(self.inputs_.gain))
 
     def _gram(self, rows: Floats) -> Floats:
-        gram = Pairs(rows, rows).gram(self.kernel_function())
+        gram = kernel_matrix(rows, rows, self.kernel_function())
         require(np.isfinite(gram.diagonal()).all(), f"the {self.kernel} kernel overflows on these inputs")
         return gram
 
     def _predict(self, rows: Floats) -> Floats:
-        return Pairs(rows, self.vectors_).gram(self.kernel_function()) @ self.weights_ + self.intercept_
+        return kernel_matrix(rows, self.vectors_, self.kernel_function()) @ self.weights_ + self.intercept_

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from softassay.core.arrays import Floats
-from softassay.core.kernels import Pairs
+from softassay.core.kernels import kernel_matrix
 from softassay.core.offline.base import KernelRegressor, require
 
 
@@ -79,9 +79,9 @@ class LSSVR(KernelRegressor):
         system = System(self._gram(self.vectors_), self.weights_, self.C)
         variances = []
         for rows in batches:
-            across = Pairs(rows, self.vectors_).gram(kernel)
+            across = kernel_matrix(rows, self.vectors_, kernel)
             explained = (solve_triangular(system.factor, across.T, lower=True, check_finite=False) ** 2).sum(axis=0)
-            unexplained = np.maximum(Pairs(rows, rows).gram(kernel).diagonal() - explained, 0)
+            unexplained = np.maximum(kernel_matrix(rows, rows, kernel).diagonal() - explained, 0)
             variances.append(unexplained + 1 / self.C + (1 - across @ system.ones) ** 2 / system.ones.sum())
         half = np.sqrt(np.concatenate(variances))[:, None] * covering(self.surprises_, coverage)
         centre = np.vstack([self._predict(rows) for rows in batches])

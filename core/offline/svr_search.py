@@ -80,13 +80,13 @@ def _judge(validation: Validation, pairs: Pairs, group: list[Candidate], work: f
     return {candidate: validation.error(each) for candidate, each in predictions.items()}
 
 
-def grid_search(judge: Judge) -> list[Trial]:
-    """The silo paper's search over C and gamma = 1 / 2 width^2, for an RBF kernel: wide, then around the best."""
-    start = judge.start(Kernel())
+def grid_search(judge: Judge, start: Candidate) -> list[Trial]:
+    """Search C and an RBF's gamma = 1 / 2 width^2: widely, then around the best. The rest stays as in `start`."""
 
     def best_of(costs: Floats, gammas: Floats) -> tuple[float, float]:
         points = list(product(costs.tolist(), gammas.tolist()))
-        errors = judge([start._replace(kernel=Kernel(width=2 ** (-(g + 1) / 2)), cost=2**c) for c, g in points])
+        kernels = {g: Kernel(width=2 ** (-(g + 1) / 2), linear=start.kernel.linear) for _, g in points}
+        errors = judge([start._replace(kernel=kernels[g], cost=2**c) for c, g in points])
         return points[int(np.argmin(errors))]
 
     cost, gamma = best_of(COARSE_LOG2_C, COARSE_LOG2_GAMMA)

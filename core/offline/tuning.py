@@ -28,6 +28,8 @@ from softassay.core.offline.validation import Fold, Trial, Validation, shuffled_
 ESTIMATORS: dict[str, type[Regressor]] = {"svr": SVR, "lssvr": LSSVR, "lmnnr": LMNNR}
 BUDGETS = {"svr": 72, "lssvr": 20, "lmnnr": 24}
 FEWEST_ROWS, TUNING_ROWS = 4, 2000
+FINAL_WORK = 30
+"""The chosen SVR may work so many times longer than a candidate."""
 NEIGHBOUR_INPUTS = 30
 """LMNNR is given only the most relevant inputs: among hundreds, no row is near another."""
 
@@ -81,11 +83,12 @@ def tune(
             return LMNNR(restarts=budget, cv=folds, random_state=seed, n_jobs=n_jobs, **options).fit(X, y)
         validation = _validation(rows, target, shape, folds, objective, seed)
         if method == "lssvr":
-            trials = _polish(validation, shape, budget)
+            trials, options = _polish(validation, shape, budget), shape.options()
         else:
-            judge = Judge(validation, n_jobs)
-            trials = grid_search(judge) if search == "grid" else evolve(judge, budget, seed, _hints(shape))
-        model = ESTIMATORS[method](**min(trials, key=lambda trial: trial.error).options, **shape.options()).fit(X, y)
+            judge, hints = Judge(validation, n_jobs), _hints(shape)
+            trials = grid_search(judge, hints[-1]) if search == "grid" else evolve(judge, budget, seed, hints)
+            options = {**shape.options(), "work": FINAL_WORK * judge.work}
+        model = ESTIMATORS[method](**min(trials, key=lambda trial: trial.error).options, **options).fit(X, y)
     model.trials_ = trials
     return model
 

@@ -1,1 +1,67 @@
 """Commands that fit and apply offline estimators."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from softassay.adapters.exports.options import ReadOptions
+from softassay.service.cli.app import ReportFile, app
+from softassay.service.cli.files import with_reading_options
+
+TableFile = Annotated[Path, Argument(metavar="TABLE", help="A Parquet, CSV or xlsx table with a row per sample.")]
+Names = list[str] | None
+
+
+@app.command()
+@with_reading_options
+def fit(
+    table: TableFile,
+    target: Annotated[list[str], Option(metavar="NAME", help="The column to predict. Repeat it for several.")],
+    reading: ReadOptions,
+    method: Annotated[
+        Names,
+        Option(metavar="NAME", help="svr, lssvr, lmnnr, linear, knn, mlp or random_forest. Repeat it; by default all."),
+    ] = None,
+    inputs: Annotated[Names, Option("--input", metavar="NAME", help="Use only these columns. Repeat it.")] = None,
+    ignore: Annotated[Names, Option(metavar="NAME", help="A column to leave out. Repeat it.")] = None,
+    categorical: Annotated[Names, Option(metavar="NAME", help="A column whose numbers are categories.")] = None,
+    select_inputs: Annotated[bool, Option("--select-inputs", help="Keep only a few informative inputs.")] = False,
+    out: Annotated[Path | None, Option(help="Save the best of svr, lssvr and lmnnr, for `predict`.")] = None,
+    report: ReportFile = None,
+    equation: Annotated[Path | None, Option(help="Write the best of svr and lssvr as an equation.")] = None,
+    coefficients: Annotated[Path | None, Option(help="Write that equation's numbers as CSV.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    folds: Annotated[int, Option(min=2, help="Folds to score on.")] = 10,
+    shuffle: Annotated[bool, Option("--shuffle", help="Shuffle the folds even if the table has times.")] = False,
+    sample: Annotated[int | None, Option(min=10, metavar="ROWS", help="Use at most so many rows, at random.")] = None,
+    objective: Annotated[Literal["rmse", "aare"], Option(help="What to tune and rank by.")] = "rmse",
+    search: Annotated[Literal["de", "grid"], Option(help="For svr: differential evolution, or two grids.")] = "de",
+    budget: Annotated[int | None, Option(min=1, max=100_000, help="Candidates that each tuning may try.")] = None,
+    logs: Annotated[bool, Option(help="Try log scales for positive columns.")] = True,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    jobs: Annotated[int | None, Option(min=1, help="Cores to use; by default all.")] = None,
+) -> None:
+    """Tune and compare offline estimators on a table."""
+    from softassay.core.offline.comparison import Recipe
+    from softassay.service.columns import Wanted
+    from softassay.service.fit import Outputs, Plan, fit
+
+    wanted = Wanted(target, inputs or (), ignore or (), categorical or ())
+    recipe = Recipe(seed, budget, objective, search, logs, select_inputs)
+    plan = Plan(method or (), recipe, folds, shuffle, sample, jobs or -1)
+    fit(table, wanted, plan, Outputs(out, report, equation, coefficients), as_json, reading)
+
+
+@app.command()
+@with_reading_options
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file from `fit --out`.")],
+    table: TableFile,
+    reading: ReadOptions,
+    out: Annotated[Path | None, Option(help="A CSV or Parquet file to write, in place of printing CSV.")] = None,
+) -> None:
+    """Add a fitted model's predictions to a table."""
+    from softassay.service.predict import predict
+
+    predict(model, table, out, reading)

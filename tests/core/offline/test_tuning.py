@@ -66,7 +66,8 @@ def test_warm_started_errors_equal_scikit_learns():
 
 
 def test_the_fine_grid_improves_on_the_coarse():
-    errors = [trial.error for trial in tune("svr", *power_law(40), search="grid", cv=3).trials_]
+    x = np.linspace(-3, 3, 40)[:, None]
+    errors = [trial.error for trial in tune("svr", x, np.sinc(x[:, 0]), search="grid").trials_]
     assert min(errors[64:]) < min(errors[:64])
 
 
