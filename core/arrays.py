@@ -14,9 +14,14 @@ Flags = NDArray[np.bool_]
 Records = NDArray[Any]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
 def compiled(function: Function) -> Function:
     """Compile with numba, cached on disk. Sums may be reordered, so they vectorise; NaN keeps its meaning."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """The same, for a short loop that its callers run many times."""
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=True)(function))

@@ -1,104 +1,188 @@
-"""A few LS-SVRs under one scaling, weighted by their recent error."""
+"""A few LS-SVRs under one scaling, weighted by their recent error. It takes and gives engineering units."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from softassay.core import recursion
-from softassay.core.arrays import Flags, Floats
-from softassay.core.envelope import Envelope
-from softassay.core.scaling import CONFIRMING_ROWS, LIMIT, limited, scale_inputs, scale_outputs
+from softassay.core import envelope, recursion, track_record
+from softassay.core.arrays import Codes, Floats, Ints, Records, compiled
+from softassay.core.envelope import INSIDE, Envelope
+from softassay.core.recursion import Recursions
+from softassay.core.scaling import Scaling, scale_inputs, scale_outputs, standardise
 from softassay.core.settings import Settings
-from softassay.core.track_record import TrackRecord
+from softassay.core.status import Concern
 
 UNJUDGED_LABS = 7
+NEGLIGIBLE_WEIGHT = 0.02
+"""A member with less is not asked for its estimate. It still learns, and so can come back."""
 
 
-class Bank:
-    """Takes and gives engineering units. Built from past samples: it finds their scaling, then learns them in turn."""
+class Bank(NamedTuple):
+    inputs: Scaling
+    outputs: Scaling
+    recursions: Recursions
+    envelope: Envelope
+    records: Records  # (outputs,)
+    losses: Floats  # (outputs, members)
+    weights: Floats  # (outputs, members)
+    scales: Floats  # (outputs, members) the bank's errors over each member's deviation
+    robust: bool
+    tuned_until: float
 
-    def __init__(self, settings: Settings, joint: int, inputs: Floats, labs: Floats, times: Floats) -> None:
-        self.input_scaling, self.output_scaling = scale_inputs(inputs), scale_outputs(labs)
-        self._settings, self._joint = settings, joint
-        self._lab_gap = np.array([_usual_gap(times[~np.isnan(column)]) for column in labs.T])
-        self._limit = LIMIT if settings.robust else math.inf
-        if settings.robust:
-            labs = self._without_early_blunders(inputs, labs, times)
-        self._reset()
-        self.learn(inputs, labs, times)
 
-    def _reset(self) -> None:
-        features = len(self.input_scaling.centre)
-        self.members = [recursion.start(member, features, self._lab_gap) for member in self._settings.members]
-        self.records = [TrackRecord(len(self.members)) for _ in self._lab_gap]
-        self.envelope = Envelope(features, self._joint)
-        self._rows_beyond_limit = np.zeros(features, np.int64)
+def build(settings: Settings, inputs: Floats, labs: Floats, times: Floats) -> Bank:
+    """Find the scaling of past samples, (samples, columns) and (samples, outputs), then learn them in turn."""
+    unfiltered = inputs.shape[1] // settings.stages
+    tuned = Scaling(*map(np.array, settings.scaling)) if settings.scaling else None
+    scalings = scale_inputs(inputs, unfiltered, tuned), scale_outputs(labs)
+    lab_gap = np.array([median_gap(times[~np.isnan(column)]) for column in labs.T])
+    serves = np.array([[each.output in (None, output) for each in settings.members] for output in range(len(lab_gap))])
 
-    def _without_early_blunders(self, inputs: Floats, labs: Floats, times: Floats) -> Floats:
-        """The first labs have none before them to be judged by, so judge them by those after, learning backwards."""
+    def learned(inputs: Floats, labs: Floats, times: Floats) -> tuple[Bank, Floats]:
+        bank = Bank(
+            *scalings,
+            recursion.start(settings.members, len(scalings[0].centre), lab_gap),
+            envelope.empty(inputs.shape[1], unfiltered),
+            track_record.fresh(len(lab_gap)),
+            losses=np.where(serves, 0.0, np.inf),
+            weights=serves / serves.sum(axis=1, keepdims=True),
+            scales=np.ones(serves.shape),
+            robust=settings.robust,
+            tuned_until=-math.inf if settings.tuned_until is None else settings.tuned_until,
+        )
+        doubts = np.ones(labs.shape)
+        learn(bank, inputs, labs, times, doubts, False)
+        return bank, doubts
+
+    if settings.robust:  # The first labs have none before them to be judged by, so learn backwards to judge them.
         ordinal = (~np.isnan(labs)).cumsum(axis=0)
         early = np.where(ordinal <= 2 * UNJUDGED_LABS, labs, np.nan)
         rows = np.flatnonzero(~np.isnan(early).all(axis=1))[::-1]
-        self._reset()
-        doubted = np.zeros(labs.shape, bool)
-        doubted[rows] = self.learn(inputs[rows], early[rows], -times[rows])
-        return np.where(doubted & (ordinal <= UNJUDGED_LABS), np.nan, labs)
-
-    @property
-    def outgrown(self) -> bool:
-        """The plant has settled where this scaling clips its inputs."""
-        return bool(self._rows_beyond_limit.max() >= CONFIRMING_ROWS)
-
-    def learn(self, inputs: Floats, labs: Floats, times: Floats) -> Flags:
-        """Learn (samples, features) and (samples, outputs), in order. Returns which labs were doubted."""
-        standardised = self.input_scaling.standardise(inputs)
-        for beyond in np.abs(standardised[-CONFIRMING_ROWS:]) > LIMIT:
-            self._rows_beyond_limit = (self._rows_beyond_limit + 1) * beyond
-        points = limited(standardised, self._limit)
-        targets = (labs - self.output_scaling.centre) / self.output_scaling.spread
         doubts = np.ones(labs.shape)
-        for row, (target, doubt) in enumerate(zip(targets, doubts, strict=True)):
-            means, variances = self._ask_members(points[row : row + 1], times[row : row + 1])
-            step = np.zeros(len(target))
-            for output, lab in enumerate(target.tolist()):
-                if not math.isnan(lab):
-                    doubt[output], step[output] = self.records[output].judge(
-                        lab, means[:, 0, output], variances[:, 0, output], robust=self._settings.robust
-                    )
-            for member in self.members:
-                recursion.learn(member, points[row], times[row], target, doubt, step)
-            if (doubt[~np.isnan(target)] == 1).any():  # A lab that was not believed vouches for nothing.
-                self.envelope.include(points[row])
-        return doubts > 1
-
-    def estimate(self, standardised: Floats, times: Floats) -> tuple[Floats, Floats]:
-        """The value and the interval's half width, both (rows, outputs)."""
-        means, variances = self._ask_members(limited(standardised, self._limit), times)
-        weights = np.array([record.weights for record in self.records]).T[:, None, :]
-        half_width = np.sqrt((weights * variances).sum(axis=0)) * [record.half_width() for record in self.records]
-        centre, spread = self.output_scaling
-        return centre + spread * (weights * means).sum(axis=0), spread * half_width
-
-    def reliance(self, inputs: Floats, features: Flags, time: float) -> tuple[Floats, Flags]:
-        """Per output: the variance that `features` give the estimate over `inputs`, and whether they are essential.
-
-        They are if they explain more than the other features do, and more than the usual error.
-        """
-        points = limited(self.input_scaling.standardise(inputs), self._limit)
-        times = np.full(len(points), time)
-        whole, _ = self.estimate(points, times)
-        without, _ = self.estimate(np.where(features, points.mean(axis=0), points), times)
-        lost = ((whole - without) ** 2).mean(axis=0)
-        usual_error = self.output_scaling.spread**2 * [record.mean_square_error for record in self.records]
-        return lost, lost > np.maximum(0.5 * whole.var(axis=0), usual_error)
-
-    def _ask_members(self, points: Floats, times: Floats) -> tuple[Floats, Floats]:
-        means, variances = np.empty((2, len(self.members), len(points), len(self.records)))
-        for index, member in enumerate(self.members):
-            recursion.estimate(member, points, times, means[index], variances[index])
-        return means, variances
+        doubts[rows] = learned(inputs[rows], early[rows], -times[rows])[1]
+        labs = np.where((doubts > 1) & (ordinal <= UNJUDGED_LABS), np.nan, labs)
+    return learned(inputs, labs, times)[0]
 
 
-def _usual_gap(times: Floats) -> float:
+def median_gap(times: Floats) -> float:
     gaps = np.diff(np.unique(times))
     return float(np.median(gaps)) if len(gaps) else math.inf
+
+
+@compiled
+def learn(bank: Bank, inputs: Floats, labs: Floats, times: Floats, doubts: Floats, watchful: bool) -> int:
+    """Learn samples in order, noting how far each lab was doubted.
+
+    If `watchful`, stops after a sample at which the plant has outgrown the scaling and returns its row; otherwise -1.
+    """
+    state, features = bank.recursions, np.empty(len(bank.inputs.centre))
+    means, variances = np.zeros(bank.weights.shape), np.zeros(bank.weights.shape)
+    for row in range(len(inputs)):
+        standardise(bank.inputs, inputs[row], features)
+        for index in range(len(state.members)):
+            member = state.members[index]
+            recursion.project(state, index, features)
+            for head in range(member["first_head"], member["first_head"] + member["heads"]):
+                record, output = state.heads[head], state.heads[head]["output"]
+                record["lab"] = (labs[row, output] - bank.outputs.centre[output]) / bank.outputs.spread[output]
+                if not math.isnan(record["lab"]):
+                    recursion.forecast(state, index, head, times[row])
+                    means[output, index], variances[output, index] = record["mean"], record["variance"]
+        believed = False
+        for output in range(len(bank.records)):
+            if not math.isnan(labs[row, output]):
+                doubts[row, output] = _judge(bank, output, times[row], means[output], variances[output])
+                believed |= doubts[row, output] == 1.0
+        for index in range(len(state.members)):
+            member = state.members[index]
+            if member["heads"] > 1 or not math.isnan(state.heads[member["first_head"]]["lab"]):
+                recursion.update(state, index, times[row])
+        if believed:  # A lab that was not believed vouches for nothing.
+            envelope.include(bank.envelope, features)
+        if envelope.outgrown(bank.envelope, features) and watchful:
+            return row
+    return -1
+
+
+@compiled
+def _judge(bank: Bank, output: int, time: float, means: Floats, variances: Floats) -> float:
+    """Score one output's lab, tell its heads how to learn it, and return the doubt."""
+    state, record, weights = bank.recursions, bank.records[output], bank.weights[output]
+    lab, tuned_to = state.heads[output]["lab"], time <= bank.tuned_until
+    estimate = variance = optimism = 0.0
+    for index in range(len(weights)):
+        estimate += weights[index] * means[index]
+        variance += weights[index] * variances[index]
+        optimism += weights[index] * (state.members[index]["optimism"] if tuned_to else 1.0)
+    doubt, jump, claimed = 1.0, 0.0, math.sqrt(variance)
+    if math.isfinite(claimed):  # An unpenalised intercept has no opinion on its first lab.
+        error = track_record.pulled_in(record, lab - estimate, claimed)
+        if bank.robust:
+            doubt, jump = track_record.judge(record, lab - estimate, claimed)
+        scales, leader = bank.scales[output], _leader(weights)
+        track_record.calibrate(record, abs(error) * optimism / (scales[leader] * math.sqrt(variances[leader])))
+        rate = track_record.score(record, lab, time, error * optimism, claimed)
+        for index in range(len(weights)):
+            if variances[index] > 0.0:
+                scales[index] = track_record.blend(scales[index], error * optimism / math.sqrt(variances[index]), rate)
+            means[index] = (estimate + error - means[index]) * (state.members[index]["optimism"] if tuned_to else 1.0)
+        track_record.reweigh(record["labs"], means, bank.losses[output], weights)
+    for head in state.heads:
+        if head["output"] == output:
+            head["doubt"], head["jump"] = doubt, jump
+    return doubt
+
+
+@compiled
+def _leader(weights: Floats) -> int:
+    """A variance is most of an estimate's cost, so the interval rests on this member's alone, calibrated."""
+    leader = 0
+    for index in range(len(weights)):
+        if weights[index] > weights[leader]:
+            leader = index
+    return leader
+
+
+@compiled
+def estimate(
+    bank: Bank, inputs: Floats, times: Floats, patience: float, bands: Floats, concern: Codes, outlier: Ints
+) -> None:
+    """Write `bands` (value and half width, rows, outputs), `concern` (rows, outputs) and `outlier` (rows,).
+
+    A lab is overdue `patience` after it was due to be sampled.
+    """
+    state, features = bank.recursions, np.empty(len(bank.inputs.centre))
+    outputs, scratch = len(bank.records), np.empty(len(bank.envelope.precision))
+    total, weight = np.empty(outputs), np.empty(outputs)
+    for row in range(len(inputs)):
+        standardise(bank.inputs, inputs[row], features)
+        outlier[row] = envelope.outside(bank.envelope, features, scratch)
+        for output in range(outputs):
+            total[output] = weight[output] = 0.0
+        for index in range(len(state.members)):
+            member, projected = state.members[index], False
+            for head in range(member["first_head"], member["first_head"] + member["heads"]):
+                output = state.heads[head]["output"]
+                share = max(bank.weights[output, index] - NEGLIGIBLE_WEIGHT, 0.0)
+                if share > 0.0:
+                    if not projected:
+                        recursion.project(state, index, features)
+                    projected = True
+                    total[output] += share * recursion.mean(state, index, head, times[row])
+                    weight[output] += share
+                if index == _leader(bank.weights[output]):
+                    deviation = math.sqrt(recursion.variance(state, index, head, times[row]))
+                    bands[1, row, output] = bank.scales[output, index] * deviation
+        for output in range(outputs):
+            record, spread = bank.records[output], bank.outputs.spread[output]
+            bands[0, row, output] = bank.outputs.centre[output] + spread * total[output] / weight[output]
+            bands[1, row, output] *= spread * record["quantile"]
+            if outlier[row] != INSIDE:
+                concern[row, output] = Concern.EXTRAPOLATING.value
+            elif record["disputed"]:
+                concern[row, output] = Concern.LAB_DISPUTED.value
+            elif times[row] > track_record.next_lab_due(record) + patience:
+                concern[row, output] = Concern.LAB_OVERDUE.value
+            elif track_record.worse_than_holding(record):
+                concern[row, output] = Concern.WORSE_THAN_LAST_LAB.value

@@ -14,6 +14,7 @@ from softassay.core.clock import FOREVER, NEVER
 from softassay.core.learner import LARGEST_VALUE
 from softassay.core.spec import Tag
 from softassay.core.status import BAD, UNCERTAIN
+from softassay.core.track_record import GAPS_KEPT, usual_gap
 
 
 class Fault(IntEnum):
@@ -31,7 +32,6 @@ class Fault(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
-GAPS_KEPT = 8
 SPIKE_READINGS = 2
 """A jump that outlasts so many readings is real."""
 AUTOMATIC = -1
@@ -102,15 +102,6 @@ def condition(
         channels, rules, readings, ends, stops, period, np.zeros(len(channels), _AVERAGE), average, latest, faults
     )
     return average, latest, faults
-
-
-@compiled
-def usual_gap(gaps: Floats) -> float:
-    """The second longest, which allows for weekends and bursts but not for one outage."""
-    longest = second = 0.0
-    for gap in gaps:
-        longest, second = max(longest, gap), max(second, min(longest, gap))
-    return second if len(gaps) > 1 else longest
 
 
 @compiled

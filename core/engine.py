@@ -2,24 +2,27 @@
 
 import heapq
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from softassay.core.arrays import Floats, Ints, Records
-from softassay.core.clock import round_down, round_up
+from softassay.core.clock import NEVER, SECOND, round_down, round_up
 from softassay.core.conditioning import READING
-from softassay.core.events import Events
-from softassay.core.features import STAGES, Features, Frame
+from softassay.core.easing import Easing
+from softassay.core.events import Events, Row
+from softassay.core.features import DYNAMIC_BLOCKS, STAGES, Features, Frame
 from softassay.core.lab_book import LabBook, Receipt
 from softassay.core.learner import Learner
 from softassay.core.ledger import Ledger, Pair
-from softassay.core.predictions import Predictions, predict
+from softassay.core.model import Model
+from softassay.core.predictions import Predictions, estimate, predict
 from softassay.core.settings import Member, Settings
 from softassay.core.spec import Sensor
 from softassay.core.status import Concern
 from softassay.core.timeline import Archive, Timeline
+
+EASED_INSTANTS = 10_000
 
 
 class Change(NamedTuple):
@@ -33,10 +36,14 @@ class Change(NamedTuple):
 
 
 def untuned(sensor: Sensor) -> Settings:
-    """A bank that does not know the plant's dynamics: one member without, one with fast, one with slow ones too."""
-    inputs = len(sensor.inputs)
-    relevances = [(1.0,) * depth * inputs + (0.0,) * (STAGES - depth) * inputs for depth in (1, 3, STAGES)]
-    return Settings(members=tuple(Member(relevance=relevance) for relevance in relevances))
+    """A bank that does not know the plant's dynamics: one member without any, a cautious one with lags, one with all."""
+
+    def member(blocks: list[int], **settings: float) -> Member:
+        relevance = np.isin(np.arange(2 * STAGES - 1), blocks).repeat(len(sensor.inputs))
+        return Member.model_validate({"relevance": relevance.astype(float).tolist()} | settings)
+
+    static, cautious = member([0], linear_sd=0.7), member([0, 2, 4], kernel_sd=0.6, linear_sd=0.5, limit=3.0)
+    return Settings(members=(static, cautious, member(DYNAMIC_BLOCKS)), stages=STAGES)
 
 
 class Engine:
@@ -55,23 +62,38 @@ class Engine:
     """
 
     def __init__(
-        self, sensor: Sensor, *, start: int, settings: Settings | None = None, archive: Archive | None = None
+        self, sensor: Sensor, *, start: int, model: Model | None = None, archive: Archive | None = None
     ) -> None:
         """The first instant is the first multiple of the period at or after `start`."""
-        self.sensor = sensor
+        self.model, self.sensor = model, model.fitted_to(sensor) if model else sensor
         self.next_instant = round_up(start, sensor.period)
-        self.features = Features(sensor)
+        self.features = Features(self.sensor)
         self.timeline = Timeline(self.features, archive)
-        self.book = LabBook(sensor)
-        self.settings = settings or untuned(sensor)
-        self.ledger = Ledger(self._new_learner)
+        self.book, self.easing = LabBook(sensor), Easing(sensor)
+        self.settings = model.settings if model else untuned(sensor)
+        self.ledger = Ledger(self.new_learner())
+        self.settled: dict[int, Pair] = {}
+        """By sample time, pairs whose features are not to be found again, because their readings may be gone."""
+        self.changes: list[Change] = []
         self._waiting: list[Events] = []
-        self._changes: list[Change] = []
         self._order = itertools.count()
+        self._next_release = NEVER
+        for pair in model.pairs if model else ():
+            self.ledger.put(pair)
+            self.settled[pair.time] = pair
 
     @property
     def learner(self) -> Learner:
         return self.ledger.learner()
+
+    def new_learner(self) -> Learner:
+        return Learner(
+            features=self.features.count,
+            outputs=len(self.sensor.outputs),
+            settings=self.settings,
+            lab_delay=(self.sensor.lab_delay + self.sensor.period) / SECOND,
+            baseline=self.model.baseline if self.model else None,
+        )
 
     def add_readings(self, readings: Events) -> None:
         """Tags that this sensor does not use are ignored."""
@@ -79,18 +101,29 @@ class Engine:
 
     def add_labs(self, labs: Events) -> list[Receipt]:
         """All must be for this sensor's outputs."""
-        receipts, period = [], self.sensor.period
-        for lab in labs.rows():
-            output, time, arrived, _, _ = lab
-            receipts.append(self.book.enter(lab))
-            if receipts[-1].result in ("accepted", "corrected"):
-                entry = self.book.entries[output].get(time)
-                # Never at the instant it pairs with, so that no prediction is scored on a lab it has seen.
-                due = max(round_up(arrived, period), round_down(time, period) + period)
-                column = self.sensor.output_names.index(output)
-                change = Change(due, next(self._order), time, column, entry.value if entry else math.nan)
-                heapq.heappush(self._changes, change)
-        return receipts
+        return [self.add_lab(lab) for lab in labs.rows()]
+
+    def add_lab(self, lab: Row) -> Receipt:
+        output, time, arrived, _, _ = lab
+        receipt = self.book.enter(lab)
+        # A model has already learned whatever had arrived by its cut-off.
+        known = self.model and arrived <= self.model.cutoff and self._model_knows(output, time)
+        if receipt.result in ("accepted", "corrected") and not known:
+            self._schedule(output, time, arrived)
+        return receipt
+
+    def set_rejected(self, output: str, time: int, rejected: bool, now: int) -> None:
+        """Take a lab out of the model, or put it back."""
+        self.book.set_rejected(output, time, rejected)
+        self._schedule(output, time, now)
+
+    def _schedule(self, output: str, time: int, now: int) -> None:
+        """Have the model follow the book on this sample, from the first instant at or after `now`."""
+        period = self.sensor.period
+        # Never at the instant it pairs with, so that no prediction is scored on a lab it has seen.
+        due = max(round_up(now, period), round_down(time, period) + period)
+        column, value = self.sensor.output_names.index(output), self.book.to_learn(output, time)
+        heapq.heappush(self.changes, Change(due, next(self._order), time, column, value))
 
     def advance(self, until: int) -> Predictions:
         """Predict every instant from `next_instant` up to and including `until`."""
@@ -98,11 +131,26 @@ class Engine:
 
     def skip(self, until: int) -> None:
         """Pass those instants without predicting. Later predictions are the same either way."""
-        self._run(until, predicting=False)
+        if self.easing.enabled and self.next_instant <= until:  # A step may still be on its way in.
+            self._run(until - EASED_INSTANTS * self.sensor.period, predicting=False)
+        self._run(until, predicting=self.easing.enabled)
 
-    def _new_learner(self) -> Learner:
-        inputs, outputs = len(self.sensor.inputs), len(self.sensor.outputs)
-        return Learner(features=self.features.count, outputs=outputs, settings=self.settings, current=inputs)
+    def take_over(self, other: "Engine") -> None:
+        """Go on from another model's estimate, where an output has a `step_limit`."""
+        if self.easing.enabled:
+            self.easing.held_back = other.easing.held_back
+            self.easing.note_step(other.last_estimate(), self.last_estimate())
+
+    def last_estimate(self) -> Floats:
+        """The model's own, per output, at the last instant passed."""
+        return np.asarray(estimate(self.learner, self.timeline.at(self.next_instant - self.sensor.period)).value[0])
+
+    def _model_knows(self, output: str, time: int) -> bool:
+        assert self.model
+        pair = self.settled.get(time)
+        return time < self.model.earliest_lab or bool(
+            pair and not np.isnan(pair.labs[self.sensor.output_names.index(output)])
+        )
 
     def _run(self, until: int, *, predicting: bool) -> list[Predictions]:
         period, parts = self.sensor.period, []
@@ -110,24 +158,34 @@ class Engine:
         if last < self.next_instant:
             return []
         readings, arrived = self._readings_arrived_by(last)
-        # A late reading changes the features of instants already predicted, so it begins a new stretch.
-        due = arrived + -arrived % period
-        rewinds = due[(readings["time"] <= due - period) & (due > self.next_instant)]
-        ends = [*(np.unique(rewinds) - period).tolist(), last] if predicting else [last]
+        stretches = [(last, len(arrived))]
+        if predicting and last > self.next_instant:
+            # A late reading changes the features of instants already predicted, so it begins a new stretch.
+            due = arrived + -arrived % period
+            ends = np.unique(due[(readings["time"] <= due - period) & (due > self.next_instant)]) - period
+            stretches[:0] = zip(ends.tolist(), arrived.searchsorted(ends, "right").tolist(), strict=True)
         taken = 0
-        for end, stop in zip(ends, arrived.searchsorted(ends, "right").tolist(), strict=True):
-            changed_from = self.timeline.add(readings[taken:stop], end)
-            for pair in self.ledger.since(changed_from):
-                self._pair(pair.time, pair.labs)
-            for frame in self.timeline.frames(self.next_instant, end):
-                if predicting:
-                    parts += self._predict(frame)
-                else:
-                    self._apply_changes(int(frame.time[-1]))
+        for end, stop in stretches:
+            changed = self.ledger.since(self.timeline.add(readings[taken:stop], end))
+            if predicting:
+                for frame in self.timeline.frames(self.next_instant, end):
+                    parts += self._predict(frame, changed)
+                    changed = []
+            else:
+                self._apply_changes(end, changed)
+                self.timeline.at(end)
+                self.easing.held_back = np.zeros(len(self.sensor.outputs))
             self.next_instant, taken = end + period, stop
             self.timeline.tidy(end)
-        self.ledger.release(last - self.sensor.horizon - period)
+        if last >= self._next_release:
+            self._release(last - self.sensor.horizon - period)
+            self._next_release = last + self.sensor.horizon // 32
         return parts
+
+    def _release(self, before: int) -> None:
+        self.ledger.release(before)
+        self.book.forget(before)
+        self.settled = {time: pair for time, pair in self.settled.items() if time >= before}
 
     def _readings_arrived_by(self, time: int) -> tuple[Records, Ints]:
         if not self._waiting:
@@ -135,30 +193,43 @@ class Engine:
         waiting = Events.join(self._waiting).by_arrival()
         count = int(waiting.arrived.searchsorted(time, "right"))
         self._waiting = [waiting[count:]] if count < len(waiting) else []
-        return self.features.route(waiting[:count])
+        return self.features.route(waiting[:count] if self._waiting else waiting)
 
-    def _predict(self, frame: Frame) -> list[Predictions]:
+    def _predict(self, frame: Frame, changed: list[Pair]) -> list[Predictions]:
         """The learner is fixed between labs, so each such run of instants is one block."""
-        parts, row = [], 0
-        while row < len(frame.time):
-            self._apply_changes(int(frame.time[row]))
-            stop = int(frame.time.searchsorted(self._changes[0].due)) if self._changes else len(frame.time)
-            parts.append(predict(self.features, self.learner, frame.rows(slice(row, stop))))
-            row = stop
+        parts, row, rows = [], 0, len(frame.time)
+        while row < rows:
+            now = int(frame.time[row])
+            if changed or (self.changes and self.changes[0].due <= now):
+                before = estimate(self.learner, frame.rows(slice(row, row + 1))) if self.easing.enabled else None
+                self._apply_changes(now, changed)
+                if before:
+                    self.easing.note_step(
+                        before.value[0], estimate(self.learner, frame.rows(slice(row, row + 1))).value[0]
+                    )
+            stop = int(frame.time.searchsorted(self.changes[0].due)) if self.changes else rows
+            block = frame if stop - row == rows else frame.rows(slice(row, stop))
+            parts.append(predict(self.features, self.learner, block, self.easing))
+            row, changed = stop, []
         return parts
 
-    def _apply_changes(self, now: int) -> None:
-        samples: dict[int, Floats] = {}
-        while self._changes and self._changes[0].due <= now:
-            change = heapq.heappop(self._changes)
+    def _apply_changes(self, now: int, changed: list[Pair]) -> None:
+        """Pair the labs that are due, and again those whose readings have `changed`."""
+        samples = {pair.time: pair.labs.copy() for pair in changed}
+        while self.changes and self.changes[0].due <= now:
+            change = heapq.heappop(self.changes)
             if change.time not in samples:
                 earlier = self.ledger.at(change.time)
                 samples[change.time] = earlier.labs.copy() if earlier else np.full(len(self.sensor.outputs), np.nan)
             samples[change.time][change.output] = change.value
         for time in sorted(samples):
-            self._pair(time, samples[time])
+            settled = self.settled.get(time)
+            self.ledger.put(settled._replace(labs=samples[time]) if settled else self._pair(time, samples[time]))
 
-    def _pair(self, time: int, labs: Floats) -> None:
+    def _pair(self, time: int, labs: Floats) -> Pair:
         frame = self.timeline.at(round_down(time, self.sensor.period))
         running = frame.unit[0] < Concern.RUNNING_UNKNOWN and self.timeline.running_at(time, frame)
-        self.ledger.put(Pair(time, labs, frame.features[0].copy(), np.tile(frame.held[0], STAGES), bool(running)))
+        excluded = self.model and any(start <= time <= end for start, end in self.model.excluded)
+        return Pair(
+            time, labs, frame.features[0].copy(), np.tile(frame.held[0], STAGES), bool(running and not excluded)
+        )

@@ -1,79 +1,84 @@
-"""The operating region that labs have covered, and which feature leaves it."""
+"""The operating region that labs have covered, and which feature leaves it.
+
+Each column is tested against its learned range, and the unfiltered inputs against their correlations too.
+"""
 
 import math
-from collections import deque
-from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
 from softassay.core.arrays import Floats, Ints, compiled
-from softassay.core.scaling import LIMIT
+from softassay.core.scaling import CONFIRMING_ROWS, LIMIT
+from softassay.core.triangles import add_scaled, dot
 
 INSIDE = -1
 MARGIN = 1.5
-"""How many deviations past its learned range a feature may go."""
+"""How many deviations past its learned range a column may go."""
+FASTEST_CHANGE = 10.0
+"""How many deviations a difference between filter stages may reach."""
 LEVERAGE_RATIO = 8.0
 """How many times the usual leverage counts as a combination of values that was never seen."""
 
 
-class Envelope:
-    """Tests each feature against its learned range, and the first `joint` features against their correlations."""
+class Envelope(NamedTuple):
+    low: Floats  # (columns,)
+    high: Floats
+    rows_beyond: Ints  # (columns,) how many of the latest samples in a row were beyond the scaling
+    precision: Floats  # (inputs, inputs)
+    usual_leverage: Floats  # (1,)
 
-    def __init__(self, features: int, joint: int) -> None:
-        self._low, self._high = np.zeros(features), np.zeros(features)
-        self._precision = np.eye(joint)
-        self._leverages: deque[float] = deque([0.0], maxlen=15)
 
-    def include(self, row: Floats) -> None:
-        """Widen to a standardised, limited sample."""
-        self._leverages.append(_include(self._low, self._high, self._precision, row))
+def empty(columns: int, inputs: int) -> Envelope:
+    return Envelope(np.zeros(columns), np.zeros(columns), np.zeros(columns, np.int64), np.eye(inputs), np.zeros(1))
 
-    def outside(self, standardised: Floats) -> Ints:
-        """Per row, the feature that is most to blame, or `INSIDE`."""
-        # At a leverage of 1, a linear fit's own error is as large as the lab's.
-        ceiling = max(1.0, LEVERAGE_RATIO * median(self._leverages))
-        blamed = np.empty(len(standardised), np.int64)
-        _blame(self._low, self._high, self._precision, ceiling, standardised, blamed)
-        return blamed
+
+@compiled
+def outgrown(envelope: Envelope, row: Floats) -> bool:
+    """Note a standardised sample, and say whether the plant has settled beyond the scaling."""
+    longest = 0
+    for i in range(len(envelope.low)):
+        envelope.rows_beyond[i] = envelope.rows_beyond[i] + 1 if abs(row[i]) > LIMIT else 0
+        longest = max(longest, envelope.rows_beyond[i])
+    return longest >= CONFIRMING_ROWS
+
+
+@compiled
+def include(envelope: Envelope, row: Floats) -> None:
+    limited = np.empty(len(envelope.low))
+    for i in range(len(limited)):
+        limited[i] = 0.0 if math.isinf(row[i]) else min(max(row[i], -LIMIT), LIMIT)
+        envelope.low[i], envelope.high[i] = min(envelope.low[i], limited[i]), max(envelope.high[i], limited[i])
+    pull = np.empty(len(envelope.precision))
+    leverage, usual = _leverage(envelope.precision, limited, pull), envelope.usual_leverage[0]
+    for i in range(len(pull)):
+        add_scaled(envelope.precision[i], -pull[i] / (1.0 + leverage), pull)
+    envelope.usual_leverage[0] = usual + (min(leverage, 2.0 * usual) - usual) / 8.0 if usual else leverage
+
+
+@compiled
+def outside(envelope: Envelope, row: Floats, pull: Floats) -> int:
+    """The feature most to blame, or `INSIDE`. `pull` is scratch, one per input."""
+    worst, culprit = 0.0, INSIDE
+    for i in range(len(row)):
+        if i < len(envelope.low):
+            excess = max(row[i] - min(envelope.high[i] + MARGIN, LIMIT), max(envelope.low[i] - MARGIN, -LIMIT) - row[i])
+        else:
+            excess = abs(row[i]) - FASTEST_CHANGE
+        if excess > worst:
+            worst, culprit = excess, i
+    # At a leverage of 1, a linear fit's own error is as large as the lab's.
+    ceiling = max(1.0, LEVERAGE_RATIO * envelope.usual_leverage[0])
+    if culprit == INSIDE and _leverage(envelope.precision, row, pull) > ceiling:
+        for i in range(len(pull)):
+            excess = abs(pull[i]) / math.sqrt(envelope.precision[i, i])
+            if excess > worst:
+                worst, culprit = excess, i
+    return culprit
 
 
 @compiled
 def _leverage(precision: Floats, row: Floats, pull: Floats) -> float:
-    """Fill `pull` with precision @ row, and return row @ pull."""
-    leverage = 0.0
     for i in range(len(pull)):
-        total = 0.0
-        for j in range(len(pull)):
-            total += precision[i, j] * row[j]
-        pull[i] = total
-        leverage += total * row[i]
-    return leverage
-
-
-@compiled
-def _include(low: Floats, high: Floats, precision: Floats, row: Floats) -> float:
-    for i in range(len(row)):
-        low[i], high[i] = min(low[i], row[i]), max(high[i], row[i])
-    pull = np.empty(len(precision))
-    leverage = _leverage(precision, row, pull)
-    for i in range(len(pull)):
-        for j in range(len(pull)):
-            precision[i, j] -= pull[i] * pull[j] / (1.0 + leverage)
-    return leverage
-
-
-@compiled
-def _blame(low: Floats, high: Floats, precision: Floats, ceiling: float, rows: Floats, blamed: Ints) -> None:
-    pull = np.empty(len(precision))
-    for index in range(len(rows)):
-        row, worst, culprit = rows[index], 0.0, INSIDE
-        for i in range(len(row)):
-            excess = max(row[i] - min(high[i] + MARGIN, LIMIT), max(low[i] - MARGIN, -LIMIT) - row[i])
-            if excess > worst:
-                worst, culprit = excess, i
-        if culprit == INSIDE and _leverage(precision, row, pull) > ceiling:
-            for i in range(len(pull)):
-                excess = abs(pull[i]) / math.sqrt(precision[i, i])
-                if excess > worst:
-                    worst, culprit = excess, i
-        blamed[index] = culprit
+        pull[i] = dot(precision[i], row)
+    return dot(pull, row)

@@ -18,6 +18,9 @@ CASCADE = np.array([1.0, 2.0, 3.0, 4.0, 6.0, 10.0]) / 26
 """The time constants of the filters in series, as shares of the response time."""
 STAGES = 1 + len(CASCADE)
 """Features per input: the input itself, then each filter."""
+DYNAMIC_BLOCKS = [0, *range(STAGES, 2 * STAGES - 1), STAGES - 1]
+"""Of the learner's features, in blocks of one per input: the input, each difference, and the slowest stage. They hold
+all that the stages do, and are far less collinear."""
 
 
 class Memory(NamedTuple):
@@ -45,12 +48,30 @@ class Frame(NamedTuple):
         return Frame._make(column[which] for column in self)
 
 
+class Cascade:
+    """Each input's own filter, then the first-order filters in series."""
+
+    def __init__(self, period: int, response: int, filters: list[int]) -> None:
+        lags = np.empty((STAGES, len(filters)))
+        lags[0], lags[1:] = filters, response * CASCADE[:, None]
+        self._gains = -np.expm1(-period / np.maximum(lags, 1e-3))
+
+    def blank(self) -> Floats:
+        return np.full(self._gains.shape, np.nan)
+
+    def run(self, stages: Floats, inputs: Floats, unit: Codes) -> Floats:
+        features = np.empty((len(inputs), stages.size))
+        _filter(stages, self._gains, inputs, unit, features)
+        return features
+
+
 class Features:
     """The fixed wiring of one sensor. What changes with time is in a `Memory`."""
 
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
         self.count = STAGES * len(sensor.inputs)
+        self.output_ranges = np.array([output.range for output in sensor.outputs])
         self._settings = {tag.name: tag for tag in (*sensor.tags, *sensor.inputs)}
         self._channels: dict[tuple[str, int], int] = {}
         self._derived: dict[int, tuple[Formula, dict[str, int]]] = {}
@@ -68,13 +89,10 @@ class Features:
         self.dead_times = np.array([dead_time for _, dead_time in self._channels], np.int64)
         self._rules = rules_of([self._tag(tag) for tag in self.channel_tags])
         self._layers = _distinct_layers(self.channel_tags)
-        lags = np.empty((STAGES, len(sensor.inputs)))
-        lags[0], lags[1:] = [entry.filter for entry in sensor.inputs], sensor.response * CASCADE[:, None]
-        self._gains = -np.expm1(-sensor.period / np.maximum(lags, 1e-3))
+        self._cascade = Cascade(sensor.period, sensor.response, [entry.filter for entry in sensor.inputs])
 
     def blank(self) -> Memory:
-        stages = np.full((STAGES, len(self.sensor.inputs)), np.nan)
-        return Memory(unheard(len(self.channel_tags)), stages, np.array([NEVER]))
+        return Memory(unheard(len(self.channel_tags)), self._cascade.blank(), np.array([NEVER]))
 
     def route(self, readings: Events) -> tuple[Records, Ints]:
         """Readings as the channels see them, and when each arrived. Those too late or from the future are left out."""
@@ -102,8 +120,7 @@ class Features:
             own_faults[:, index] = np.where(usable | tag_at_fault, Fault.NONE, own_fault)
             inputs[:, index], held[:, index] = np.where(usable, values, np.nan), tag_at_fault | ~usable
         unit = self._unit_state(memory, instants, average, latest, tag_faults)
-        features = np.empty((len(instants), self.count))
-        _filter(memory.stages, self._gains, inputs, unit == Concern.SHUT_DOWN, features)
+        features = self._cascade.run(memory.stages, inputs, unit)
         return Frame(instants, features, held, np.hstack([tag_faults, own_faults]), latest, unit)
 
     def still_running(self, latest: Floats, readings: Records, instant: int) -> bool:
@@ -152,14 +169,14 @@ def _distinct_layers(tags: list[str]) -> list[list[str]]:
 
 
 @compiled
-def _filter(stages: Floats, gains: Floats, inputs: Floats, stopped: Flags, features: Floats) -> None:
+def _filter(stages: Floats, gains: Floats, inputs: Floats, unit: Codes, features: Floats) -> None:
     """The filters pause in a shutdown, whose values say nothing about the product after it."""
     depth, width = stages.shape
     for row in range(len(inputs)):
         for stage in range(depth):
             for i in range(width):
                 source = inputs[row, i] if stage == 0 else stages[stage - 1, i]
-                if not (stopped[row] or math.isnan(source)):
+                if not (unit[row] == Concern.SHUT_DOWN.value or math.isnan(source)):
                     if math.isnan(stages[stage, i]) or gains[stage, i] == 1.0:
                         stages[stage, i] = source
                     else:

@@ -2,16 +2,17 @@
 
 import copy
 import math
-from collections import deque
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from softassay.core.arrays import Codes, Flags, Floats, Ints
-from softassay.core.bank import Bank
+from softassay.core import bank
+from softassay.core.arrays import Codes, Flags, Floats, Ints, compiled
 from softassay.core.envelope import INSIDE
 from softassay.core.errors import InputError
+from softassay.core.recursion import INTERCEPT, OFFSET
+from softassay.core.scaling import FIRST_LABS
 from softassay.core.settings import Settings
 from softassay.core.status import STATUSES, Concern, reason_for, status_of
 from softassay.core.track_record import NORMAL_QUANTILE
@@ -23,10 +24,19 @@ LARGEST_VALUE = 1e20
 REFERENCE_SAMPLES = 32
 
 
-class Sample(NamedTuple):
-    time: float
+class Baseline(Protocol):
+    """A fixed model whose residuals the learner is to learn."""
+
+    def predict(self, inputs: Floats) -> Floats: ...
+
+    def predict_unseen(self, inputs: Floats, times: Floats) -> Floats:
+        """The same, but for a sample that it was fitted to, as if it had not been."""
+
+
+class Samples(NamedTuple):
     inputs: Floats
     labs: Floats
+    times: Floats
 
 
 class Estimate(NamedTuple):
@@ -43,10 +53,17 @@ class Estimates(NamedTuple):
     """Each is (rows, outputs), but for `outlier` (rows,): the feature that left the learned region, or -1."""
 
     value: Floats
-    low: Floats
-    high: Floats
+    half_width: Floats
     concern: Codes
     outlier: Ints
+
+    @property
+    def low(self) -> Floats:
+        return self.value - self.half_width
+
+    @property
+    def high(self) -> Floats:
+        return self.value + self.half_width
 
     @property
     def status(self) -> Codes:
@@ -74,60 +91,87 @@ class Learner:
     """
 
     def __init__(
-        self, *, features: int, outputs: int = 1, settings: Settings | None = None, current: int | None = None
+        self,
+        *,
+        features: int,
+        outputs: int = 1,
+        settings: Settings | None = None,
+        lab_delay: float = math.inf,
+        baseline: Baseline | None = None,
     ) -> None:
-        """If later features are filtered copies of earlier ones, `current` says how many are the originals."""
+        """Given the time from sample to result, `lab_delay`, it can tell when a lab is overdue."""
         self.features, self.outputs = features, outputs
-        self.settings = settings or Settings()
-        for member in self.settings.members:
-            if member.relevance is not None and (len(member.relevance) != features or not any(member.relevance)):
-                raise InputError(f"relevance needs {features} weights, one per feature and not all zero")
-        self.labs = np.zeros(outputs, np.int64)
+        self.settings, self.lab_delay, self.baseline = settings or Settings(), float(lab_delay), baseline
+        self.settings.check(features, outputs)
+        self.labs = [0] * outputs
         """How many labs each output has been given."""
-        self.lab_times: list[deque[float]] = [deque(maxlen=9) for _ in range(outputs)]
-        self.bank: Bank | None = None
-        self._current = current or features
-        self._window: list[Sample] = []
-        self._samples = 0
+        self.samples = 0
+        self.bank: bank.Bank | None = None
+        self.window: list[Samples] = []
+        """Recent samples, in pieces that never change. With a baseline, their labs are residuals."""
         self._reliance: dict[bytes, tuple[Floats, Flags]] = {}
 
     @property
     def support_vectors(self) -> int:
         """Of the largest member."""
-        return max(int(member.vectors[0]) for member in self.bank.members) if self.bank else 0
+        return int(self.bank.recursions.members["vectors"].max()) if self.bank else 0
+
+    @property
+    def bias(self) -> Floats:
+        """Per output: the level that labs have given the estimate, apart from what the inputs explain."""
+        if not self.bank:
+            return np.full(self.outputs, np.nan)
+        state = self.bank.recursions
+        member, output = np.arange(len(state.members)).repeat(state.members["heads"]), state.heads["output"]
+        level = state.weights[:, INTERCEPT] + state.members["offset_sd"][member] * state.weights[:, OFFSET]
+        centre, spread = self.bank.outputs
+        return np.asarray(centre + spread * np.bincount(output, self.bank.weights[output, member] * level), np.float64)
+
+    def recent(self) -> Samples:
+        """The window, in one piece."""
+        if len(self.window) > 1:
+            self.window = [Samples(*map(np.concatenate, zip(*self.window, strict=True)))]
+        return self.window[0]
 
     def copy(self) -> Self:
         """An independent learner in the same state."""
-        # Samples never change, so the copies share them.
-        return copy.deepcopy(self, {id(self._window): list(self._window)})
+        twin = copy.copy(self)
+        twin.labs, twin.bank, twin.window = list(self.labs), copy.deepcopy(self.bank), list(self.window)
+        twin._reliance = {}
+        return twin
 
     def learn_one(
         self, inputs: ArrayLike, labs: ArrayLike, time: float | None = None, held: Flags | None = None
     ) -> None:
         """Learn (features,) and (outputs,). `held` marks features that are only their last good value."""
-        row = self._table(inputs, self.features, "inputs").ravel().copy()
-        results = self._table(labs, self.outputs, "labs").ravel().copy()
-        if len(row) != self.features or len(results) != self.outputs:
-            raise InputError("learn_one takes one sample; use learn for several")
-        time = float(self._times(None if time is None else [time], 1)[0])
-        if self._window and time < self._window[-1].time:
-            raise InputError(f"samples must come in time order, but {time} is before {self._window[-1].time}")
-        if self._samples == self.settings.stop_after:
-            return
-        unreliable = np.isnan(row) if held is None else np.isnan(row) | held
-        if unreliable.any():
-            results[self._depend_on(unreliable)[1]] = np.nan
-        if not np.isnan(results).all():
-            self._take(Sample(time, row, results))
+        self.learn(inputs, labs, None if time is None else [time], None if held is None else held[None])
 
-    def learn(self, inputs: ArrayLike, labs: ArrayLike, times: ArrayLike | None = None) -> None:
+    def learn(
+        self, inputs: ArrayLike, labs: ArrayLike, times: ArrayLike | None = None, held: Flags | None = None
+    ) -> None:
         """Learn (samples, features) and (samples, outputs), in order."""
-        rows, results = self._table(inputs, self.features, "inputs"), self._table(labs, self.outputs, "labs")
+        rows, inputs_missing = _table(inputs, self.features, "inputs")
+        results, labs_missing = _table(labs, self.outputs, "labs")
         if len(rows) != len(results):
             raise InputError(f"{len(rows)} rows of inputs need as many rows of labs, not {len(results)}")
-        stamps = [None] * len(rows) if times is None else self._times(times, len(rows)).tolist()
-        for row, result, time in zip(rows, results, stamps, strict=True):
-            self.learn_one(row, result, time)
+        if times is None:
+            stamps = self._next_time() + np.arange(float(len(rows)))
+        else:
+            stamps = _times(times, len(rows))
+            if (np.diff(stamps, prepend=self.window[-1].times[-1] if self.window else -np.inf) < 0).any():
+                raise InputError("samples must come in time order")
+        if self.baseline:
+            results = results - self.baseline.predict_unseen(rows, stamps)
+        samples = Samples(rows.copy(), results.copy(), stamps)
+        if not (inputs_missing or labs_missing or (held is not None and held.any())):
+            self._take(samples, whole=True)
+            return
+        unreliable = np.isnan(rows) if held is None else np.isnan(rows) | held
+        for row in range(len(rows)):
+            if unreliable[row].any():
+                samples.labs[row, self._depend_on(unreliable[row])[1]] = np.nan
+            if not np.isnan(samples.labs[row]).all():
+                self._take(_rows(samples, row, row + 1), whole=False)
 
     def predict_one(self, inputs: ArrayLike, time: float | None = None) -> list[Estimate]:
         """An estimate of each output."""
@@ -135,95 +179,142 @@ class Learner:
         if len(found.value) != 1:
             raise InputError("predict_one takes one sample; use predict for several")
         estimates = []
-        for value, low, high, concern, status in zip(*(a[0].tolist() for a in (*found[:4], found.status)), strict=True):
+        for value, half, concern in zip(*(column.tolist()[0] for column in found[:3]), strict=True):
             detail = f"feature {found.outlier[0]}" if concern == Concern.EXTRAPOLATING else ""
-            estimates.append(Estimate(value, low, high, STATUSES[status], reason_for(concern, detail)))
+            status = STATUSES[(concern > 0) + (concern >= Concern.WARMING_UP)]
+            estimates.append(Estimate(value, value - half, value + half, status, reason_for(concern, detail)))
         return estimates
 
     def predict(self, inputs: ArrayLike, times: ArrayLike | None = None, held: Flags | None = None) -> Estimates:
         """Estimates for (rows, features), learning nothing. `held` has the same shape."""
-        rows = self._table(inputs, self.features, "inputs")
-        stamps = self._times(times, len(rows))
-        concern = np.zeros((len(rows), self.outputs), np.int8)
-        value, half_width = np.full((2, *concern.shape), np.nan)
-        outlier = np.full(len(rows), INSIDE)
-        if self.bank:
-            standardised = self.bank.input_scaling.standardise(rows)
-            value, half_width = self.bank.estimate(standardised, stamps)
-            outlier = self.bank.envelope.outside(standardised)
-            concern[:, [record.worse_than_holding for record in self.bank.records]] = Concern.WORSE_THAN_LAST_LAB
-            concern[:, [record.disputed for record in self.bank.records]] = Concern.LAB_DISPUTED
-            concern[outlier != INSIDE] = Concern.EXTRAPOLATING
-        unreliable = np.isnan(rows) if held is None else np.isnan(rows) | held
-        for row in np.flatnonzero(unreliable.any(axis=1)):
-            lost_variance, needed = self._depend_on(unreliable[row])
-            # A held value and the true one are two draws, so their difference has twice the variance.
-            half_width[row] = np.sqrt(half_width[row] ** 2 + NORMAL_QUANTILE**2 * 2 * lost_variance)
-            concern[row] = np.where(needed, Concern.INPUTS_LOST, Concern.INPUT_FAULT)
-        concern = np.maximum(concern, np.int8(Concern.WARMING_UP) * (self.labs < self.settings.warm_up))
-        value[concern >= Concern.WARMING_UP] = np.nan
-        return Estimates(value, value - half_width, value + half_width, concern, outlier)
+        rows, missing = _table(inputs, self.features, "inputs")
+        found = self._estimate(
+            rows, np.full(len(rows), self._next_time()) if times is None else _times(times, len(rows))
+        )
+        faulty, cold = missing or held is not None, min(self.labs) < self.settings.warm_up
+        if faulty:
+            unreliable = np.isnan(rows) if held is None else np.isnan(rows) | held
+            for row in np.flatnonzero(unreliable.any(axis=1)):
+                lost_variance, needed = self._depend_on(unreliable[row])
+                # A held value and the true one are two draws, so their difference has twice the variance.
+                found.half_width[row] = np.sqrt(found.half_width[row] ** 2 + NORMAL_QUANTILE**2 * 2 * lost_variance)
+                found.concern[row] = np.where(needed, Concern.INPUTS_LOST, Concern.INPUT_FAULT)
+        if faulty or cold:
+            np.maximum(found.concern, np.int8(Concern.WARMING_UP) * ~self._warm(), out=found.concern)
+            found.value[found.concern >= Concern.WARMING_UP] = np.nan
+        return found
 
-    def _take(self, sample: Sample) -> None:
-        reported = ~np.isnan(sample.labs)
-        self.labs += reported
-        self._samples += 1
-        self._window.append(sample)
+    def _estimate(self, rows: Floats, times: Floats) -> Estimates:
+        bands, concern = np.zeros((2, len(rows), self.outputs)), np.zeros((len(rows), self.outputs), np.int8)
+        outlier = np.empty(len(rows), np.int64)
+        if self.bank:
+            bank.estimate(self.bank, rows, times, self.lab_delay, bands, concern, outlier)
+            if self.baseline:
+                bands[0] += self.baseline.predict(rows)
+        else:
+            outlier[:] = INSIDE
+        return Estimates(bands[0], bands[1], concern, outlier)
+
+    def _take(self, samples: Samples, *, whole: bool) -> None:
+        """Learn samples that report every output, or one that does not, rescaling on the way when that is due."""
         self._reliance = {}
-        for output in np.flatnonzero(reported):
-            self.lab_times[output].append(sample.time)
-        if self._samples % WINDOW == 0:
-            self._trim_window()
-        warm = self.labs >= self.settings.warm_up
-        if self.bank:
-            self.bank.learn(sample.inputs[None], np.where(warm, sample.labs, np.nan)[None], np.array([sample.time]))
-        if self._needs_scaling(self.labs[reported].tolist()):
-            self._trim_window()
-            times, inputs, labs = map(np.array, zip(*self._window, strict=True))
-            self.bank = Bank(self.settings, self._current, inputs, np.where(warm, labs, np.nan), times)
+        reported = [True] * self.outputs if whole else (~np.isnan(samples.labs[0])).tolist()
+        while len(samples.times) and self.samples != self.settings.stop_after:
+            rescale_in = min(self._labs_to_rescale(count) for count, on in zip(self.labs, reported, strict=True) if on)
+            room = min(rescale_in, WINDOW - self.samples % WINDOW, (self.settings.stop_after or 2**62) - self.samples)
+            piece, outgrown = samples if len(samples.times) <= room else _rows(samples, 0, room), -1
+            if self.bank:
+                labs = piece.labs if min(self.labs) >= self.settings.warm_up else self._warm_labs(piece.labs)
+                doubts = np.empty(labs.shape)
+                outgrown = bank.learn(self.bank, piece.inputs, labs, piece.times, doubts, self.settings.rescale)
+                piece = piece if outgrown < 0 else _rows(piece, 0, outgrown + 1)
+            taken = len(piece.times)
+            self.labs = [count + taken * on for count, on in zip(self.labs, reported, strict=True)]
+            self.samples += taken
+            self.window.append(piece)
+            if outgrown >= 0 or taken == rescale_in:
+                inputs, labs, times = self._trimmed()
+                self.bank = bank.build(self.settings, inputs, self._warm_labs(labs), times)
+            elif self.samples % WINDOW == 0:
+                self._trimmed()
+            if piece is samples:
+                return
+            samples = _rows(samples, taken, None)
 
-    def _needs_scaling(self, counts: list[int]) -> bool:
-        warm_up = self.settings.warm_up
-        if warm_up in counts:
-            return True
-        if not (self.bank and self.settings.rescale):
-            return False
-        return self.bank.outgrown or any(warm_up < count <= WINDOW and count.bit_count() == 1 for count in counts)
+    def _labs_to_rescale(self, labs: int) -> int:
+        settings = self.settings
+        if labs < settings.warm_up:
+            return settings.warm_up - labs
+        last = 0 if not settings.rescale else FIRST_LABS if settings.scaling else WINDOW
+        return (1 << labs.bit_length()) - labs if labs < last else 2**62
 
-    def _trim_window(self) -> None:
-        reported = ~np.isnan([sample.labs for sample in self._window])
+    def _warm(self) -> Flags:
+        return np.array(self.labs) >= self.settings.warm_up
+
+    def _warm_labs(self, labs: Floats) -> Floats:
+        return np.where(self._warm(), labs, np.nan)
+
+    def _trimmed(self) -> Samples:
+        samples = self.recent()
+        reported = ~np.isnan(samples.labs)
         later_labs = reported[::-1].cumsum(axis=0)[::-1]
         wanted = (reported & (later_labs <= max(WINDOW, self.settings.warm_up))).any(axis=1)
-        self._window = [self._window[index] for index in np.flatnonzero(wanted).tolist()]
+        self.window = [Samples(*(column[wanted] for column in samples))]
+        return self.window[0]
 
     def _depend_on(self, features: Flags) -> tuple[Floats, Flags]:
-        """Per output: the variance of the estimate that these features account for, and whether that is too much."""
+        """Per output: the variance of the estimate that these features account for, and whether they are essential.
+
+        They are if they are most of the features, or explain more than the others do and more than the usual error.
+        """
         key = features.tobytes()
         if key not in self._reliance:
             lost, needed = np.zeros(self.outputs), np.full(self.outputs, features.mean() > 0.5)
             if self.bank:
-                recent = self._window[-8 * REFERENCE_SAMPLES :]
-                rows = np.array([sample.inputs for sample in recent[:: math.ceil(len(recent) / REFERENCE_SAMPLES)]])
-                lost, essential = self.bank.reliance(rows, features, recent[-1].time)
-                needed |= essential & (self.labs >= self.settings.warm_up)
+                recent = self.recent().inputs[-8 * REFERENCE_SAMPLES :]
+                rows = recent[:: math.ceil(len(recent) / REFERENCE_SAMPLES)].copy()
+                times = np.full(len(rows), self.window[-1].times[-1])
+                usual = np.nansum(rows, axis=0) / np.where(np.isnan(rows).all(axis=0), np.nan, (~np.isnan(rows)).sum(0))
+                whole, without = (self._estimate(each, times).value for each in (rows, np.where(features, usual, rows)))
+                lost = ((whole - without) ** 2).mean(axis=0)
+                usual_error = self.bank.outputs.spread**2 * self.bank.records["loss"]
+                needed |= (lost > np.maximum(0.5 * whole.var(axis=0), usual_error)) & self._warm()
             self._reliance[key] = lost, needed
         return self._reliance[key]
 
-    def _times(self, times: ArrayLike | None, rows: int) -> Floats:
-        if times is None:
-            return np.full(rows, self._window[-1].time + 1.0 if self._window else 0.0)
-        stamps = np.array(times, dtype=np.float64)
-        if stamps.shape != (rows,) or not np.isfinite(stamps).all():
-            raise InputError(f"times must be {rows} finite numbers, one per row")
-        return stamps
+    def _next_time(self) -> float:
+        return float(self.window[-1].times[-1]) + 1.0 if self.window else 0.0
 
-    @staticmethod
-    def _table(values: ArrayLike, columns: int, what: str) -> Floats:
-        table = np.ascontiguousarray(values, dtype=np.float64)
-        if table.ndim == 1 and columns in (1, len(table)):
-            table = table.reshape(-1, columns)
-        if table.ndim != 2 or table.shape[1] != columns:
-            raise InputError(f"{what} must have {columns} columns, but their shape is {table.shape}")
-        if (np.abs(table) > LARGEST_VALUE).any():
-            raise InputError(f"{what} must be within ±{LARGEST_VALUE:g}; use NaN for a missing value")
-        return table
+
+def _rows(samples: Samples, start: int, stop: int | None) -> Samples:
+    return Samples(samples.inputs[start:stop], samples.labs[start:stop], samples.times[start:stop])
+
+
+def _times(times: ArrayLike, rows: int) -> Floats:
+    stamps = np.array(times, dtype=np.float64)
+    if stamps.shape != (rows,) or _survey(stamps) != (0, 0):
+        raise InputError(f"times must be {rows} finite numbers, one per row")
+    return stamps
+
+
+def _table(values: ArrayLike, columns: int, what: str) -> tuple[Floats, bool]:
+    """As (rows, columns), and whether any is missing."""
+    table = np.ascontiguousarray(values, dtype=np.float64)
+    if table.ndim == 1 and columns in (1, len(table)):
+        table = table.reshape(-1, columns)
+    if table.ndim != 2 or table.shape[1] != columns:
+        raise InputError(f"{what} must have {columns} columns, but their shape is {table.shape}")
+    table = table if table.flags.writeable else table.copy()  # numba would compile everything again for read-only.
+    missing, too_large = _survey(table.ravel())
+    if too_large:
+        raise InputError(f"{what} must be within ±{LARGEST_VALUE:g}; use NaN for a missing value")
+    return table, missing > 0
+
+
+@compiled
+def _survey(values: Floats) -> tuple[int, int]:
+    missing = too_large = 0
+    for i in range(len(values)):
+        missing += math.isnan(values[i])
+        too_large += abs(values[i]) > LARGEST_VALUE
+    return missing, too_large

@@ -1,21 +1,21 @@
 """Labs with the features they pair with, in sample order, and a learner kept equal to having learned them so."""
 
 import bisect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from softassay.core.arrays import Flags, Floats
+from softassay.core.arrays import Flags, Floats, Records
 from softassay.core.checkpoints import Checkpoints
 from softassay.core.clock import FOREVER, NEVER, SECOND
-from softassay.core.learner import Learner
+from softassay.core.learner import Estimates, Learner
 
 CHECKPOINT_EVERY = 32
+CHECKS_KEPT = 1000
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     """One sample."""
 
     time: int
@@ -25,58 +25,82 @@ class Pair:
     held: Flags
     running: bool
 
+    @property
+    def usable(self) -> bool:
+        return bool(self.running and self.held.mean() <= 0.5)
+
     def same_as(self, other: "Pair") -> bool:
-        arrays = zip((self.labs, self.features, self.held), (other.labs, other.features, other.held), strict=True)
-        return self.running == other.running and all(np.array_equal(a, b, equal_nan=True) for a, b in arrays)
+        return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(self, other, strict=True))  # type: ignore[arg-type]
+
+
+def pair_table(pairs: Sequence[Pair], features: int, outputs: int) -> Records:
+    columns = [("time", "i8"), ("labs", "f8", (outputs,)), ("features", "f8", (features,)), ("held", "?", (features,))]
+    return np.array([tuple(pair) for pair in pairs], np.dtype([*columns, ("running", "?")]))
+
+
+def pairs_of(table: Records) -> list[Pair]:
+    columns = table["time"].tolist(), *(table[name].copy() for name in Pair._fields[1:4]), table["running"].tolist()
+    return [Pair(*row) for row in zip(*columns, strict=True)]
 
 
 class Ledger:
     """Any change to the past is met in one way: go back to a checkpoint and learn the pairs again."""
 
-    def __init__(self, new_learner: Callable[[], Learner]) -> None:
+    def __init__(self, learner: Learner, learned_until: int = NEVER) -> None:
         self.pairs: list[Pair] = []
-        self._new_learner = new_learner
-        self._learner = new_learner()
-        self._checkpoints: Checkpoints[Learner] = Checkpoints(slack=2.0)
-        self._learned_until = NEVER
-        self._changed_from = FOREVER
+        self.checkpoints: Checkpoints[Learner] = Checkpoints(slack=2.0)
+        self.checkpoints.add(learned_until, learner.copy())
+        self.checks: dict[int, tuple[Floats, Estimates]] | None = None
+        """If not None, the latest samples' labs by time, each with the estimate from just before it was learned."""
+        self.retire: Callable[[list[Pair]], None] = lambda _: None
+        """Is handed the pairs that can no longer change, as they are let go."""
+        self._learner, self._learned_until, self._changed_from = learner, learned_until, FOREVER
 
     def at(self, time: int) -> Pair | None:
         index = self._index(time)
         return self.pairs[index] if index < len(self.pairs) and self.pairs[index].time == time else None
 
     def since(self, time: int) -> list[Pair]:
-        return self.pairs[self._index(time) :]
+        return self.pairs[self._index(time) :] if self.pairs and time <= self.pairs[-1].time else []
 
     def put(self, pair: Pair) -> None:
         """Add the pair, or replace the one with its time."""
         index, earlier = self._index(pair.time), self.at(pair.time)
-        if not (earlier and earlier.same_as(pair)):
+        if not (earlier and earlier.same_as(pair)) and pair.time > self.checkpoints.positions[0]:
             self.pairs[index : index + bool(earlier)] = [pair]
             self._changed_from = min(self._changed_from, pair.time)
 
     def learner(self) -> Learner:
         """The learner, brought up to date."""
         if self._changed_from <= self._learned_until:
-            self._checkpoints.drop_after(self._changed_from - 1)
-            checkpoint = self._checkpoints.at_or_before(self._changed_from)
-            self._learned_until = checkpoint[0] if checkpoint else NEVER
-            self._learner = checkpoint[1].copy() if checkpoint else self._new_learner()
+            self.checkpoints.drop_after(self._changed_from - 1)
+            self._learned_until, self._learner = self.checkpoints.positions[-1], self.checkpoints.states[-1].copy()
         if self._changed_from != FOREVER:
             self._changed_from = FOREVER
             for index in range(self._index(self._learned_until + 1), len(self.pairs)):
-                self._learn(index)
+                self._learn(self.pairs[index], latest=len(self.pairs) - index <= 4 * CHECKPOINT_EVERY)
         return self._learner
 
     def release(self, oldest_needed: int) -> None:
-        self._checkpoints.release(oldest_needed)
+        """Nothing before this time will change again."""
+        self.checkpoints.release(min(oldest_needed, self._changed_from - 1))
+        if count := self._index(self.checkpoints.positions[0] + 1):
+            self.retire(self.pairs[:count])
+            del self.pairs[:count]
 
-    def _learn(self, index: int) -> None:
-        pair = self.pairs[index]
-        if index and index % CHECKPOINT_EVERY == 0 and self._learned_until not in self._checkpoints.positions[-1:]:
-            self._checkpoints.add(self._learned_until, self._learner.copy())
+    def _learn(self, pair: Pair, *, latest: bool) -> None:
+        learner, seconds, held = self._learner, [pair.time / SECOND], pair.held[None] if pair.held.any() else None
+        since_checkpoint = self._index(pair.time) - self._index(self.checkpoints.positions[-1] + 1)
+        if since_checkpoint >= CHECKPOINT_EVERY * (1 if latest else 8):
+            self.checkpoints.add(self._learned_until, learner.copy())
+        if self.checks is not None:
+            self.checks.pop(pair.time, None)
+            if pair.running:
+                self.checks[pair.time] = pair.labs, learner.predict(pair.features[None], seconds, held)
+            if len(self.checks) > CHECKS_KEPT:
+                del self.checks[next(iter(self.checks))]
         if pair.running:
-            self._learner.learn_one(pair.features, pair.labs, pair.time / SECOND, pair.held)
+            learner.learn(pair.features[None], pair.labs[None], seconds, held)
         self._learned_until = pair.time
 
     def _index(self, time: int) -> int:

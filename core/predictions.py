@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from softassay.core.arrays import Codes, Floats, Ints
+from softassay.core.arrays import Codes, Floats, Ints, compiled
 from softassay.core.clock import MINUTE, SECOND
-from softassay.core.conditioning import usual_gap
+from softassay.core.easing import Easing
 from softassay.core.features import STAGES, Features, Frame
-from softassay.core.learner import Learner
+from softassay.core.learner import Estimates, Learner
 from softassay.core.spec import Sensor
-from softassay.core.status import BAD, STATUSES, Concern, reason_for, status_of
+from softassay.core.status import BAD, STATUSES, Concern, reason_for
 
 
 class Prediction(NamedTuple):
@@ -69,34 +69,52 @@ class Predictions:
                 )
 
 
-def predict(features: Features, learner: Learner, frame: Frame) -> Predictions:
-    sensor, seconds = features.sensor, frame.time / SECOND
-    found = learner.predict(frame.features, seconds, np.tile(frame.held, STAGES) if frame.held.any() else None)
-    floor, ceiling = np.array([output.range for output in sensor.outputs]).T
-    value = found.value.clip(floor, ceiling)
-    low = np.maximum(value - (found.value - found.low), floor)
-    high = np.minimum(value + (found.high - found.value), ceiling)
-    overdue = seconds[:, None] > [_next_lab_due(list(times), sensor) for times in learner.lab_times]
-    concern = np.maximum(found.concern, frame.unit[:, None])
-    concern = np.maximum(concern, np.int8(Concern.LAB_OVERDUE) * overdue)
-    concern = np.maximum(concern, np.int8(Concern.CLIPPED) * ((found.value < floor) | (found.value > ceiling)))
-    status = status_of(concern)
-    for numbers in (value, low, high):
-        numbers[status == BAD] = np.nan
-    reason = _reasons(features, learner, frame, concern, found.outlier)
-    return Predictions(sensor, frame.time, value, low, high, status, reason)
+def estimate(learner: Learner, frame: Frame) -> Estimates:
+    held = np.tile(frame.held, STAGES) if np.count_nonzero(frame.held) else None
+    return learner.predict(frame.features, frame.time / SECOND, held)
 
 
-def _next_lab_due(sample_times: list[float], sensor: Sensor) -> float:
-    if len(sample_times) < 2:
-        return np.inf
-    return sample_times[-1] + 3 * usual_gap(np.diff(sample_times)) + (sensor.lab_delay + sensor.period) / SECOND
+def predict(features: Features, learner: Learner, frame: Frame, easing: Easing) -> Predictions:
+    found = estimate(learner, frame)
+    offsets = easing.offsets(len(frame.time)) if easing.enabled else np.zeros(found.value.shape)
+    bands, status = np.empty((3, *found.value.shape)), np.empty_like(found.concern)
+    _finish(found.value, found.half_width, offsets, features.output_ranges, frame.unit, found.concern, bands, status)
+    reason = _reasons(features, learner, frame, found.concern, found.outlier)
+    return Predictions(features.sensor, frame.time, bands[0], bands[1], bands[2], status, reason)
+
+
+@compiled
+def _finish(
+    values: Floats,
+    half_widths: Floats,
+    offsets: Floats,
+    ranges: Floats,
+    unit: Codes,
+    concerns: Codes,
+    bands: Floats,
+    status: Codes,
+) -> None:
+    """Ease and clip. The interval stays about the model's own estimate, and reaches to the eased one."""
+    for row in range(len(values)):
+        for output in range(len(ranges)):
+            floor, ceiling, half = ranges[output, 0], ranges[output, 1], half_widths[row, output]
+            own, concern = values[row, output], max(concerns[row, output], unit[row])
+            value = min(max(own + offsets[row, output], floor), ceiling)
+            if not floor <= own + offsets[row, output] <= ceiling:
+                concern = max(concern, Concern.CLIPPED.value)
+            if abs(offsets[row, output]) > half:
+                concern = max(concern, Concern.EASING.value)
+            own, bad = min(max(own, floor), ceiling), concern >= Concern.WARMING_UP.value
+            bands[0, row, output] = np.nan if bad else value
+            bands[1, row, output] = np.nan if bad else max(min(own - half, value), floor)
+            bands[2, row, output] = np.nan if bad else min(max(own + half, value), ceiling)
+            concerns[row, output], status[row, output] = concern, (concern > 0) + bad
 
 
 def _reasons(features: Features, learner: Learner, frame: Frame, concern: Codes, outlier: Ints) -> NDArray[np.object_]:
     """Worded once for each run of instants that are alike."""
     sensor = features.sensor
-    if not concern.any():
+    if not np.count_nonzero(concern):
         return np.full(concern.shape, "", object)
     circumstances = np.hstack([concern, frame.faults, outlier[:, None]])
     differs = np.concatenate([[True], (circumstances[1:] != circumstances[:-1]).any(axis=1)])

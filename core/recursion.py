@@ -6,19 +6,35 @@ weights, so its recursion is a Kalman filter. The basis is
 
     [intercept, decaying offset, linear terms..., z...]
 
-Outputs share the support vectors and L. Each has its own weights and covariance, because a lab may report any subset.
+Outputs share the support vectors and L. Each has a head, with its own weights and covariance, because a lab may report
+any subset. A step is `project`, `forecast` for each head, then `update`.
+
 Departures from the paper, each of which a setting turns off: samples below the threshold still update the weights, the
 dictionary has a budget, weights relax to the prior with time, and the offset and linear terms exist.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from softassay.core.arrays import Floats, Ints, compiled
+from softassay.core.arrays import Floats, Ints, Records, compiled
 from softassay.core.kernels import rbf
 from softassay.core.settings import Member
+from softassay.core.triangles import (
+    add_scaled,
+    close_gap,
+    dot,
+    packed_row,
+    quadratic_form,
+    rotate_along,
+    rotate_packed,
+    rotate_rows,
+    solve_backward,
+    solve_forward,
+    symmetric_product,
+)
 
 INTERCEPT, OFFSET, LINEAR = 0, 1, 2
 # A smaller projection residual is rounding error, and dividing by its root would wreck L.
@@ -26,255 +42,248 @@ SMALLEST_RESIDUAL = 1e-11
 # A spell with no labs is no evidence that the plant changed, so it costs at most this share of the memory.
 LONGEST_FORGETTING = 0.1
 
-
-class Prior(NamedTuple):
-    """The numbers of a `Member`, which explains them."""
-
-    kernel_sd: float
-    linear_sd: float
-    offset_sd: float
-    drift_sd: float
-    noise_sd: float
-    width: float
-    offset_life: float
-    memory: float
-    threshold: float
-    learn_every_lab: bool
-
-
-class Recursion(NamedTuple):
-    """Everything one LS-SVR knows. Arrays have room for one support vector over the budget."""
-
-    prior: Prior
-    columns: Ints  # (features,) the columns of the input that it uses
-    relevance: Floats  # (features,) their weights, of unit length
-    vectors: Ints  # (1,) how many support vectors are in use
-    centres: Floats  # (features, room) the support vectors
-    factor: Floats  # (room, room) L transposed, so that the loops run along rows
-    inverse_diagonal: Floats  # (room,) the diagonal of K^-1
-    weights: Floats  # (outputs, basis)
-    covariance: Floats  # (outputs, basis, basis)
-    last_lab: Floats  # (outputs,) when each was last learned; NaN before the first time
-    lab_gap: Floats  # (outputs,) the usual time between labs
+_SETTINGS = [name for name in Member.model_fields if name not in ("relevance", "output", "intercept_sd")]
+MEMBER = np.dtype(
+    [(name, "f8") for name in _SETTINGS]
+    + [("features", "i8"), ("first_head", "i8"), ("heads", "i8"), ("vectors", "i8"), ("residual", "f8")]
+)
+HEAD = np.dtype(
+    [
+        ("output", "i8"),
+        ("last_lab", "f8"),  # NaN before the first
+        ("lab_gap", "f8"),  # the usual time between labs
+        ("mean", "f8"),  # of the last forecast
+        ("variance", "f8"),
+        ("lab", "f8"),  # what `update` is to learn, or NaN
+        ("doubt", "f8"),  # a factor on its error variance
+        ("jump", "f8"),  # a step in level that it confirms
+    ]
+)
 
 
-def start(member: Member, features: int, lab_gap: Floats) -> Recursion:
-    """A recursion that has seen nothing."""
-    relevance = np.ones(features) if member.relevance is None else np.array(member.relevance, dtype=float)
-    columns = np.flatnonzero(relevance)
-    outputs, room = len(lab_gap), member.budget + 1
-    fixed = LINEAR + len(columns)
-    covariance = np.zeros((outputs, fixed + room, fixed + room))
-    covariance[:, :fixed, :fixed] = np.eye(fixed)
-    covariance[:, INTERCEPT, INTERCEPT] = member.intercept_sd**2
-    return Recursion(
-        prior=Prior(*(kind(getattr(member, name)) for name, kind in Prior.__annotations__.items())),
-        columns=columns,
-        relevance=relevance[columns] / np.linalg.norm(relevance),
-        vectors=np.zeros(1, np.int64),
-        centres=np.zeros((len(columns), room)),
-        factor=np.zeros((room, room)),
-        inverse_diagonal=np.zeros(room),
-        weights=np.zeros((outputs, fixed + room)),
-        covariance=covariance,
-        last_lab=np.full(outputs, np.nan),
-        lab_gap=lab_gap,
+class Recursions(NamedTuple):
+    """Everything that several LS-SVRs know, padded to the largest. There is room for one vector over the budget."""
+
+    members: Records
+    columns: Ints  # (members, features) the columns of the input that each uses
+    relevance: Floats  # (members, features) their weights, of unit length
+    centres: Floats  # (members, features, room) the support vectors
+    factor: Floats  # (members, room, room) L transposed, so that the loops run along rows
+    inverse_diagonal: Floats  # (members, room) the diagonal of K^-1
+    point: Floats  # (members, features) the last input projected
+    basis: Floats  # (members, basis) and its coordinates
+    heads: Records
+    weights: Floats  # (heads, basis)
+    covariance: Floats  # (heads, packed lower triangle)
+    gain: Floats  # (heads, basis) of the last forecast
+
+
+def start(settings: Sequence[Member], features: int, lab_gap: Floats) -> Recursions:
+    """Recursions that have seen nothing. `lab_gap` has one entry per output."""
+    relevances = [np.ones(features) if each.relevance is None else np.array(each.relevance) for each in settings]
+    served = [range(len(lab_gap)) if each.output is None else [each.output] for each in settings]
+    count, heads = len(settings), sum(map(len, served))
+    width, room = max(map(np.count_nonzero, relevances)), max(each.budget for each in settings) + 1
+    size = LINEAR + width + room
+    state = Recursions(
+        members=np.zeros(count, MEMBER),
+        columns=np.zeros((count, width), np.int64),
+        relevance=np.zeros((count, width)),
+        centres=np.zeros((count, width, room)),
+        factor=np.zeros((count, room, room)),
+        inverse_diagonal=np.zeros((count, room)),
+        point=np.zeros((count, width)),
+        basis=np.zeros((count, size)),
+        heads=np.zeros(heads, HEAD),
+        weights=np.zeros((heads, size)),
+        covariance=np.zeros((heads, size * (size + 1) // 2)),
+        gain=np.zeros((heads, size)),
     )
+    state.heads["output"] = [output for outputs in served for output in outputs]
+    state.heads["last_lab"], state.heads["lab_gap"] = np.nan, lab_gap[state.heads["output"]]
+    first = 0
+    for index, (member, relevance, outputs) in enumerate(zip(settings, relevances, served, strict=True)):
+        columns = np.flatnonzero(relevance)
+        state.members[index] = (*(getattr(member, name) for name in _SETTINGS), len(columns), first, len(outputs), 0, 0)
+        state.columns[index, : len(columns)] = columns
+        state.relevance[index, : len(columns)] = relevance[columns] / np.linalg.norm(relevance)
+        diagonal = np.arange(1, LINEAR + len(columns) + 1).cumsum() - 1
+        state.covariance[first : first + len(outputs), diagonal] = 1.0
+        state.covariance[first : first + len(outputs), INTERCEPT] = member.intercept_sd**2
+        first += len(outputs)
+    return state
 
 
 @compiled
-def estimate(state: Recursion, inputs: Floats, times: Floats, mean: Floats, variance: Floats) -> None:
-    """Write the mean and variance of a lab result, both (rows, outputs), for `inputs` (rows, features)."""
-    prior = state.prior
-    first = LINEAR + len(state.columns)
-    size = first + state.vectors[0]
-    point, basis, aged = np.empty(len(state.columns)), np.empty(size), np.empty(size)
-    for row in range(len(inputs)):
-        residual = _project(state, inputs[row], point, basis)
-        for output in range(len(state.weights)):
-            kept, offset_kept, drift = _ageing(state, output, times[row])
-            spread = prior.noise_sd**2 + prior.kernel_sd**2 * residual + drift
-            spread += (1.0 - offset_kept**2) * basis[OFFSET] ** 2
-            spread += (1.0 - kept**2) * _dot(basis[LINEAR:], basis[LINEAR:])
-            for i in range(size):
-                aged[i] = kept * basis[i]
-            aged[INTERCEPT], aged[OFFSET] = 1.0, offset_kept * basis[OFFSET]
-            for i in range(size):
-                line = state.covariance[output, i]
-                spread += aged[i] * (2.0 * _dot(aged[:i], line) + aged[i] * line[i])
-            mean[row, output] = _dot(aged, state.weights[output])
-            variance[row, output] = spread
-
-
-@compiled
-def learn(state: Recursion, inputs: Floats, time: float, labs: Floats, doubt: Floats, jump: Floats) -> None:
-    """Learn one sample. Per output: its lab or NaN, a factor on its error variance, and a step in its level."""
-    prior = state.prior
-    size = LINEAR + len(state.columns) + state.vectors[0]
-    point, basis = np.empty(len(state.columns)), np.empty(size + 1)
-    residual = _project(state, inputs, point, basis[:size])
-    novel = residual > max(prior.threshold, SMALLEST_RESIDUAL)
-    if not (novel or prior.learn_every_lab):
-        return
-    for output in range(len(labs)):
-        if not math.isnan(labs[output]):
-            _forget(state, output, time, size)
-    if novel:
-        _grow(state, point, basis[:size], residual)
-        basis[size] = prior.kernel_sd * math.sqrt(residual)
-        size, residual = size + 1, 0.0
-    noise = prior.noise_sd**2 + prior.kernel_sd**2 * residual
-    for output in range(len(labs)):
-        if not math.isnan(labs[output]):
-            if jump[output] != 0.0:
-                _shift_level(state, output, jump[output])
-            _correct(state.weights[output], state.covariance[output], basis[:size], labs[output], noise, doubt[output])
-    if state.vectors[0] == len(state.factor):
-        _prune(state, _least_useful(state))
-
-
-@compiled
-def _dot(short: Floats, other: Floats) -> float:
-    total = 0.0
-    for i in range(len(short)):
-        total += short[i] * other[i]
-    return total
-
-
-@compiled
-def _add_scaled(target: Floats, scale: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += scale * source[i]
-
-
-@compiled
-def _solve_forward(factor: Floats, vector: Floats) -> None:
-    """Overwrite `vector` with L^-1 vector."""
-    for i in range(len(vector)):
-        vector[i] /= factor[i, i]
-        _add_scaled(vector[i + 1 :], -vector[i], factor[i][i + 1 :])
-
-
-@compiled
-def _solve_backward(factor: Floats, vector: Floats) -> None:
-    """Overwrite `vector` with L'^-1 vector."""
-    for i in range(len(vector) - 1, -1, -1):
-        vector[i] = (vector[i] - _dot(vector[i + 1 :], factor[i][i + 1 :])) / factor[i, i]
-
-
-@compiled
-def _project(state: Recursion, inputs: Floats, point: Floats, basis: Floats) -> float:
-    """Fill the weighted `point` and its `basis`; return the projection residual k(x,x) - k' K^-1 k."""
-    prior = state.prior
-    basis[INTERCEPT], basis[OFFSET] = 1.0, prior.offset_sd
+def project(state: Recursions, index: int, inputs: Floats) -> None:
+    """Find a member's basis for `inputs`, and the projection residual k(x,x) - k' K^-1 k."""
+    member = state.members[index]
+    point, basis = state.point[index][: member["features"]], state.basis[index][: _size(member)]
+    basis[INTERCEPT], basis[OFFSET] = 1.0, member["offset_sd"]
     for i in range(len(point)):
-        point[i] = inputs[state.columns[i]] * state.relevance[i]
-        basis[LINEAR + i] = prior.linear_sd * point[i]
+        value = inputs[state.columns[index, i]]
+        value = 0.0 if math.isinf(value) else min(max(value, -member["limit"]), member["limit"])
+        point[i] = value * state.relevance[index, i]
+        basis[LINEAR + i] = member["linear_sd"] * point[i]
     z = basis[LINEAR + len(point) :]
-    rbf(state.centres, point, prior.width, z)
-    _solve_forward(state.factor, z)
-    residual = max(1.0 - _dot(z, z), 0.0)
+    rbf(state.centres[index], point, member["width"], z)
+    solve_forward(state.factor[index], z)
+    member["residual"] = max(1.0 - dot(z, z), 0.0)
     for i in range(len(z)):
-        z[i] *= prior.kernel_sd
-    return residual
+        z[i] *= member["kernel_sd"]
 
 
 @compiled
-def _ageing(state: Recursion, output: int, time: float) -> tuple[float, float, float]:
-    """Since the output's last lab: the share of the weights and of the offset left, and the level's drift variance."""
-    prior = state.prior
-    gaps = (time - state.last_lab[output]) / state.lab_gap[output]
+def mean(state: Recursions, index: int, head: int, time: float) -> float:
+    """A head's estimate at the point last projected."""
+    member = state.members[index]
+    kept, offset_kept, _ = _ageing(member, state.heads[head], time)
+    basis, weights = state.basis[index][: _size(member)], state.weights[head]
+    offset = offset_kept * basis[OFFSET] * weights[OFFSET]
+    return float(weights[INTERCEPT] + offset + kept * dot(basis[LINEAR:], weights[LINEAR:]))
+
+
+@compiled
+def variance(state: Recursions, index: int, head: int, time: float) -> float:
+    """The variance of a lab result about that estimate."""
+    aged = state.gain[head][: _size(state.members[index])]
+    return _age_basis(state, index, head, time, aged) + quadratic_form(state.covariance[head], aged)
+
+
+@compiled
+def forecast(state: Recursions, index: int, head: int, time: float) -> None:
+    """Note both in the head, with the gain that `update` needs."""
+    member, record, covariance = state.members[index], state.heads[head], state.covariance[head]
+    basis = state.basis[index][: _size(member)]
+    aged, gain = np.empty(len(basis)), state.gain[head][: len(basis)]
+    diffuse = math.isinf(covariance[INTERCEPT])
+    spread = _age_basis(state, index, head, time, aged)
+    symmetric_product(covariance, aged, gain)
+    record["mean"], record["variance"] = mean(state, index, head, time), spread + dot(aged, gain)
+    kept, offset_kept, drift = _ageing(member, record, time)
+    gain[INTERCEPT] += drift
+    gain[OFFSET] = offset_kept * gain[OFFSET] + (1.0 - offset_kept**2) * basis[OFFSET]
+    for i in range(LINEAR, len(basis)):
+        gain[i] = kept * gain[i] + (1.0 - kept**2) * basis[i]
+    if diffuse:
+        record["variance"] = math.inf
+
+
+@compiled
+def update(state: Recursions, index: int, time: float) -> None:
+    """Learn the labs noted in the member's heads: grow, then forget and correct, then prune."""
+    member = state.members[index]
+    novel = member["residual"] > max(member["threshold"], SMALLEST_RESIDUAL)
+    if not (novel or member["learn_every_lab"]):
+        return
+    if novel:
+        _grow(state, index)
+    for head in range(member["first_head"], member["first_head"] + member["heads"]):
+        if not math.isnan(state.heads[head]["lab"]):
+            _correct(state, index, head, time)
+    if member["vectors"] > member["budget"]:
+        _prune(state, index, _least_useful(state, index))
+
+
+@compiled
+def _size(member: Any) -> int:
+    return int(LINEAR + member["features"] + member["vectors"])
+
+
+@compiled
+def _ageing(member: Any, head: Any, time: float) -> tuple[float, float, float]:
+    """Since the head's last lab: the share of the weights and of the offset left, and the level's drift variance."""
+    gaps = (time - head["last_lab"]) / head["lab_gap"]
     if not gaps > 0.0:
         return 1.0, 1.0, 0.0
-    kept = math.exp(-min(gaps / prior.memory, LONGEST_FORGETTING))
-    return kept, math.exp(-gaps / prior.offset_life), min(prior.drift_sd**2 * gaps, 1.0)
+    kept = math.exp(-min(gaps / member["memory"], LONGEST_FORGETTING))
+    return kept, math.exp(-gaps / member["offset_life"]), min(member["drift_sd"] ** 2 * gaps, 1.0)
 
 
 @compiled
-def _forget(state: Recursion, output: int, time: float, size: int) -> None:
-    """Relax to the prior, which unlike a forgetting factor cannot wind the covariance up on a steady plant."""
-    kept, offset_kept, drift = _ageing(state, output, time)
-    decay = np.empty(size)
-    for i in range(size):
-        decay[i] = kept
-    decay[INTERCEPT], decay[OFFSET] = 1.0, offset_kept
-    for i in range(size):
-        line, own = state.covariance[output, i], decay[i]
-        for j in range(size):
-            line[j] *= own * decay[j]
-        line[i] += 1.0 - own**2
-        state.weights[output, i] *= own
-    state.covariance[output, INTERCEPT, INTERCEPT] += drift
-    state.last_lab[output] = time
+def _age_basis(state: Recursions, index: int, head: int, time: float, aged: Floats) -> float:
+    """Write the basis times what is left of each weight. Returns the variance that the covariance does not hold."""
+    member, basis = state.members[index], state.basis[index][: len(aged)]
+    kept, offset_kept, drift = _ageing(member, state.heads[head], time)
+    for i in range(len(aged)):
+        aged[i] = kept * basis[i]
+    aged[INTERCEPT], aged[OFFSET] = 1.0, offset_kept * basis[OFFSET]
+    forgotten = (1.0 - offset_kept**2) * basis[OFFSET] ** 2 + (1.0 - kept**2) * dot(basis[LINEAR:], basis[LINEAR:])
+    return float(member["noise_sd"] ** 2 + member["kernel_sd"] ** 2 * member["residual"] + drift + forgotten)
 
 
 @compiled
-def _shift_level(state: Recursion, output: int, jump: float) -> None:
-    """Take a lasting step into the intercept, with what the decaying offset had already made of it."""
-    weights = state.weights[output]
-    weights[INTERCEPT] += jump + state.prior.offset_sd * weights[OFFSET]
-    weights[OFFSET] = 0.0
-    state.covariance[output, INTERCEPT, INTERCEPT] += (2.0 * state.prior.noise_sd) ** 2
-
-
-@compiled
-def _grow(state: Recursion, point: Floats, basis: Floats, residual: float) -> None:
-    """Make `point` a support vector. Its new coordinate starts at the prior, independent of the others."""
-    count, size = state.vectors[0], len(basis)
+def _grow(state: Recursions, index: int) -> None:
+    """Make the point a support vector. Its new coordinate starts at the prior, independent of the others."""
+    member, factor, inverse_diagonal = state.members[index], state.factor[index], state.inverse_diagonal[index]
+    count, size, residual = member["vectors"], _size(member), member["residual"]
     z = np.empty(count)
     for i in range(count):
-        z[i] = state.factor[i, count] = basis[size - count + i] / state.prior.kernel_sd
-        state.factor[count, i] = 0.0
-    state.factor[count, count] = math.sqrt(residual)
-    _solve_backward(state.factor, z)
+        z[i] = factor[i, count] = state.basis[index, size - count + i] / member["kernel_sd"]
+    factor[count, count] = math.sqrt(residual)
+    solve_backward(factor, z)
     for i in range(count):
-        state.inverse_diagonal[i] += z[i] ** 2 / residual
-    state.inverse_diagonal[count] = 1.0 / residual
-    for i in range(len(point)):
-        state.centres[i, count] = point[i]
-    for output in range(len(state.weights)):
+        inverse_diagonal[i] += z[i] ** 2 / residual
+    inverse_diagonal[count] = 1.0 / residual
+    for i in range(member["features"]):
+        state.centres[index, i, count] = state.point[index, i]
+    for head in range(member["first_head"], member["first_head"] + member["heads"]):
+        line = packed_row(state.covariance[head], size)
         for i in range(size):
-            state.covariance[output, i, size] = state.covariance[output, size, i] = 0.0
-        state.covariance[output, size, size] = 1.0
-        state.weights[output, size] = 0.0
-    state.vectors[0] += 1
+            line[i] = 0.0
+        line[size], state.weights[head, size] = 1.0, 0.0
+        state.gain[head, size] = member["kernel_sd"] * math.sqrt(residual)
+    member["vectors"] += 1
 
 
 @compiled
-def _correct(weights: Floats, covariance: Floats, basis: Floats, lab: float, noise: float, doubt: float) -> None:
-    """The Kalman update of one output."""
-    size = len(basis)
-    diffuse = math.isinf(covariance[INTERCEPT, INTERCEPT])
-    if diffuse:
-        covariance[INTERCEPT, INTERCEPT] = 0.0
-    gain = np.empty(size)
-    for i in range(size):
-        gain[i] = _dot(basis, covariance[i])
-    error, spread = lab - _dot(basis, weights), noise + _dot(basis, gain)
-    if diffuse:  # The paper's unpenalised intercept takes the whole of the first lab.
-        for i in range(size):
-            covariance[i, INTERCEPT] = covariance[INTERCEPT, i] = -gain[i]
-        weights[INTERCEPT], covariance[INTERCEPT, INTERCEPT] = error, spread
+def _correct(state: Recursions, index: int, head: int, time: float) -> None:
+    """Relax to the prior, and make the Kalman update, in one pass over the covariance.
+
+    Unlike a forgetting factor, relaxing cannot wind the covariance up on a steady plant.
+    """
+    member, record, covariance = state.members[index], state.heads[head], state.covariance[head]
+    gain, weights = state.gain[head][: _size(member)], state.weights[head]
+    kept, offset_kept, drift = _ageing(member, record, time)
+    error, spread = record["lab"] - record["mean"] - record["jump"], record["variance"]
+    record["last_lab"] = time
+    if math.isinf(spread):  # The paper's unpenalised intercept takes the whole of the first lab.
+        weights[INTERCEPT], covariance[INTERCEPT] = error, member["noise_sd"] ** 2 + dot(gain[1:], gain[1:])
+        for i in range(1, len(gain)):
+            packed_row(covariance, i)[INTERCEPT] = -gain[i]
         return
-    root = math.sqrt(spread * doubt)
-    for i in range(size):
-        gain[i] /= root
-    _add_scaled(weights[:size], error / root, gain)
-    for i in range(size):
-        _add_scaled(covariance[i][:size], -gain[i], gain)
+    decay = np.empty(len(gain))
+    for i in range(len(gain)):
+        decay[i] = kept
+    decay[INTERCEPT], decay[OFFSET] = 1.0, offset_kept
+    for i in range(len(gain)):
+        weights[i] *= decay[i]
+    if record["jump"] != 0.0:  # A lasting step goes into the intercept, with what the offset had already made of it.
+        weights[INTERCEPT] += record["jump"] + member["offset_sd"] * weights[OFFSET]
+        weights[OFFSET], opening = 0.0, (2.0 * member["noise_sd"]) ** 2
+        drift, spread, gain[INTERCEPT] = drift + opening, spread + opening, gain[INTERCEPT] + opening
+    spread *= record["doubt"]
+    add_scaled(weights[: len(gain)], error / spread, gain)
+    for i in range(len(gain)):
+        line, own, pull = packed_row(covariance, i), decay[i], gain[i] / spread
+        for j in range(len(line)):
+            line[j] = own * decay[j] * line[j] - pull * gain[j]
+        line[i] += 1.0 - own**2
+    covariance[INTERCEPT] += drift
 
 
 @compiled
-def _least_useful(state: Recursion) -> int:
+def _least_useful(state: Recursions, index: int) -> int:
     """The support vector whose removal changes the fitted functions least, by their norm in the kernel's space."""
-    count, first = state.vectors[0], LINEAR + len(state.columns)
+    member = state.members[index]
+    count, first = member["vectors"], LINEAR + member["features"]
     loss, alpha = np.zeros(count), np.empty(count)
-    for output in range(len(state.weights)):
+    for head in range(member["first_head"], member["first_head"] + member["heads"]):
         for i in range(count):
-            alpha[i] = state.weights[output, first + i]
-        _solve_backward(state.factor, alpha)
+            alpha[i] = state.weights[head, first + i]
+        solve_backward(state.factor[index], alpha)
         for i in range(count):
-            loss[i] += alpha[i] ** 2 / state.inverse_diagonal[i]
+            loss[i] += alpha[i] ** 2 / state.inverse_diagonal[index, i]
     least = 0
     for i in range(count):
         if loss[i] < loss[least]:
@@ -283,58 +292,29 @@ def _least_useful(state: Recursion) -> int:
 
 
 @compiled
-def _prune(state: Recursion, victim: int) -> None:
+def _prune(state: Recursions, index: int, victim: int) -> None:
     """Drop a support vector: Givens rotations make L triangular again, and the last coordinate falls away."""
-    count, first = state.vectors[0], LINEAR + len(state.columns)
-    factor, last = state.factor, count - 1
+    member, factor, inverse_diagonal = state.members[index], state.factor[index], state.inverse_diagonal[index]
+    count, last = member["vectors"], member["vectors"] - 1
     column = np.zeros(count)
     column[victim] = 1.0
-    _solve_forward(factor, column)
-    _solve_backward(factor, column)
+    solve_forward(factor, column)
+    solve_backward(factor, column)
     for i in range(count):
-        state.inverse_diagonal[i] = max(state.inverse_diagonal[i] - column[i] ** 2 / column[victim], 1.0)
-    _close_gap(state.inverse_diagonal[victim:])
-    for i in range(len(state.centres)):
-        _close_gap(state.centres[i][victim:])
+        inverse_diagonal[i] = max(inverse_diagonal[i] - column[i] ** 2 / column[victim], 1.0)
+    close_gap(inverse_diagonal[victim:count])
+    for i in range(member["features"]):
+        close_gap(state.centres[index, i][victim:count])
     for i in range(count):
-        _close_gap(factor[i][max(victim, i - 1) :])
+        close_gap(factor[i][max(victim, i - 1) : count])
     cosines, sines = np.empty(last - victim), np.empty(last - victim)
     for i in range(victim, last):
-        length = math.hypot(factor[i, i], factor[i + 1, i])
+        length = math.sqrt(factor[i, i] ** 2 + factor[i + 1, i] ** 2)
         cosine = cosines[i - victim] = factor[i, i] / length
         sine = sines[i - victim] = factor[i + 1, i] / length
-        _rotate_rows(factor[i][i:last], factor[i + 1][i:last], cosine, sine)
-    size, begin = first + count, first + victim
-    for output in range(len(state.weights)):
-        covariance = state.covariance[output]
-        _rotate_along(state.weights[output][begin:], cosines, sines)
-        for i in range(begin, size - 1):
-            _rotate_rows(covariance[i][:size], covariance[i + 1][:size], cosines[i - begin], sines[i - begin])
-        for i in range(begin, size - 1):
-            _rotate_along(covariance[i][begin:], cosines[: i - begin + 1], sines)
-            for j in range(i):
-                covariance[j, i] = covariance[i, j]
-    state.vectors[0] = last
-
-
-@compiled
-def _close_gap(values: Floats) -> None:
-    for i in range(len(values) - 1):
-        values[i] = values[i + 1]
-
-
-@compiled
-def _rotate_rows(upper: Floats, lower: Floats, cosine: float, sine: float) -> None:
-    for i in range(len(upper)):
-        upper[i], lower[i] = cosine * upper[i] + sine * lower[i], cosine * lower[i] - sine * upper[i]
-
-
-@compiled
-def _rotate_along(values: Floats, cosines: Floats, sines: Floats) -> None:
-    """Apply the rotations to neighbouring entries in turn."""
-    carried = values[0]
-    for i in range(len(cosines)):
-        following = values[i + 1]
-        values[i] = cosines[i] * carried + sines[i] * following
-        carried = cosines[i] * following - sines[i] * carried
-    values[len(cosines)] = carried
+        rotate_rows(factor[i][i:last], factor[i + 1][i:last], cosine, sine)
+    begin = LINEAR + member["features"] + victim
+    for head in range(member["first_head"], member["first_head"] + member["heads"]):
+        rotate_along(state.weights[head][begin:], cosines, sines)
+        rotate_packed(state.covariance[head], begin, cosines, sines)
+    member["vectors"] = last

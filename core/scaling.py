@@ -1,15 +1,16 @@
 """Centre and spread found from the data, in a way that a few gross values cannot spoil."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from softassay.core.arrays import Floats
+from softassay.core.arrays import Floats, compiled
 
 LIMIT = 5.0
-"""Standardised inputs are clipped here."""
+"""An input further than this many deviations from its centre is beyond the scaling."""
 CONFIRMING_ROWS = 3
-"""So many samples in a row beyond the limit are a new operating point, not a fault."""
+"""So many samples in a row beyond it are a new operating point, not a fault."""
 FIRST_LABS = 16
 # Relative differences below this are rounding, not movement.
 ROUNDING = 1e-12
@@ -21,28 +22,45 @@ class Scaling(NamedTuple):
     centre: Floats
     spread: Floats
 
-    def standardise(self, rows: Floats) -> Floats:
-        """A missing value becomes zero. A value in a column that was constant or unseen becomes infinite if new."""
-        difference = rows - self.centre
-        usual = np.isnan(rows) | (np.abs(difference) <= ROUNDING * np.abs(self.centre))
-        scaled = np.full(rows.shape, np.inf)
-        with np.errstate(over="ignore"):
-            np.divide(difference, self.spread, out=scaled, where=self.spread > 0)
-        scaled[usual] = 0.0
-        return scaled
+
+def with_differences(rows: Floats, inputs: int) -> Floats:
+    """Append the difference between each filter stage and the next: how fast the input moved, at each time scale."""
+    return np.hstack([rows, rows[:, :-inputs] - rows[:, inputs:]])
 
 
-def limited(standardised: Floats, limit: float = LIMIT) -> Floats:
-    """What a model is given. Columns it has never seen move say nothing, so they are zero."""
-    return np.where(np.isinf(standardised), 0.0, standardised.clip(-limit, limit))
+@compiled
+def standardise(scaling: Scaling, row: Floats, out: Floats) -> None:
+    """Scale `row` and its differences. Missing is zero; a new value where there was no spread is infinite."""
+    inputs = 2 * len(row) - len(out)
+    for i in range(len(row)):
+        out[i] = row[i]
+    earlier, later, differences = row[: len(row) - inputs], row[inputs:], out[len(row) :]
+    for i in range(len(differences)):
+        differences[i] = earlier[i] - later[i]
+    for i in range(len(out)):
+        difference = out[i] - scaling.centre[i]
+        scaled = difference / scaling.spread[i] if scaling.spread[i] > 0.0 else math.inf
+        out[i] = 0.0 if math.isnan(out[i]) or abs(difference) <= ROUNDING * abs(scaling.centre[i]) else scaled
 
 
-def scale_inputs(rows: Floats) -> Scaling:
-    """Scale (samples, features), widely enough that the latest operating point is inside the limit."""
-    centre, spread = _winsorised(rows, 0.01)
-    latest = np.abs(rows[-CONFIRMING_ROWS:] - centre).min(axis=0)
+def standardised_rows(scaling: Scaling, rows: Floats) -> Floats:
+    scaled = np.empty((len(rows), len(scaling.centre)))
+    for row, out in zip(np.ascontiguousarray(rows), scaled, strict=True):
+        standardise(scaling, row, out)
+    return scaled
+
+
+def scale_inputs(rows: Floats, inputs: int, tuned: Scaling | None = None) -> Scaling:
+    """Scale (samples, columns) and their differences, widely enough to hold the latest operating point."""
+    features = with_differences(rows, inputs)
+    centre, spread = _winsorised(features, 0.01)
+    if tuned:
+        centre, spread = np.where(tuned.spread > 0, tuned, [centre, spread])
+    latest = np.abs(features[-CONFIRMING_ROWS:] - centre).min(axis=0)
     spread = np.fmax(spread, latest / (0.6 * LIMIT))
-    return Scaling(centre, np.where(spread > ROUNDING * np.abs(centre), spread, 0.0))
+    # A difference of large numbers is as uncertain as they are.
+    size = np.abs(np.concatenate([centre[: rows.shape[1]], centre[inputs : rows.shape[1]]]))
+    return Scaling(centre.copy(), np.where(spread > ROUNDING * size, spread, 0.0))
 
 
 def scale_outputs(rows: Floats) -> Scaling:
@@ -60,11 +78,8 @@ def scale_outputs(rows: Floats) -> Scaling:
 
 def _winsorised(rows: Floats, share: float) -> tuple[Floats, Floats]:
     """Mean and deviation of each column, after pulling in `share` of its values, rounded up, at each end."""
-    centre, spread = np.full(rows.shape[1], np.nan), np.zeros(rows.shape[1])
-    for index, column in enumerate(rows.T):
-        values = np.sort(column[~np.isnan(column)])
-        if len(values):
-            cut = min(int(np.ceil(share * len(values))), (len(values) - 1) // 2)
-            values = values.clip(values[cut], values[-1 - cut])
-            centre[index], spread[index] = values.mean(), values.std()
-    return centre, spread
+    count, ordered = (~np.isnan(rows)).sum(axis=0), np.sort(rows, axis=0)
+    cut = np.minimum(np.ceil(share * count).astype(np.int64), np.maximum(count - 1, 0) // 2)
+    pulled = rows.clip(*np.take_along_axis(ordered, np.array([cut, count - 1 - cut]), axis=0))
+    centre = np.nansum(pulled, axis=0) / np.where(count > 0, count, np.nan)
+    return centre, np.sqrt(np.nansum((pulled - centre) ** 2, axis=0) / np.maximum(count, 1))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Strict, model_validator
 
@@ -77,6 +77,9 @@ class Input(Tag):
     name: Name = Field(description="The tag's name, or a name of your choice for a formula.")
     formula: FormulaText | None = Field(default=None, description="Arithmetic over tags, for a derived input.")
     filter: Duration = Field(default=0, description="The time constant of a first-order filter, for a noisy input.")
+    gain: Literal["+", "-"] | dict[Name, Literal["+", "-"]] | None = Field(
+        default=None, description="The sign you expect of its gain, or a table of them by output. Reports check it."
+    )
 
     @model_validator(mode="after")
     def _formulas_have_no_readings(self) -> Self:
@@ -92,6 +95,9 @@ class Output(Frozen):
     name: Name = Field(description="The name its lab results come under.")
     range: Range = Field(
         default=ANY_VALUE, description="`[low, high]`. Labs outside it are refused; estimates stay inside."
+    )
+    step_limit: Annotated[Number, Field(gt=0)] | None = Field(
+        default=None, description="The most, per period, that a lab or a new model may move the estimate."
     )
 
 
@@ -127,6 +133,16 @@ class Sensor(Frozen):
                 "{} is a derived input, but formulas can only use tags".format,
             ),
             ([t.name for t in self.tags if t.name not in used], "{} is under `tags`, but no formula uses it".format),
+            (
+                [
+                    name
+                    for i in self.inputs
+                    if isinstance(i.gain, dict)
+                    for name in i.gain
+                    if name not in self.output_names
+                ],
+                "a gain is declared for {}, which is not an output".format,
+            ),
         ]
         for offenders, message in checks:
             if offenders:

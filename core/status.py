@@ -18,14 +18,15 @@ class Concern(IntEnum):
     WORSE_THAN_LAST_LAB = 1
     LAB_OVERDUE = 2
     LAB_DISPUTED = 3
-    CLIPPED = 4
-    STARTING_UP = 5
-    EXTRAPOLATING = 6
-    INPUT_FAULT = 7
-    WARMING_UP = 8
-    INPUTS_LOST = 9
-    RUNNING_UNKNOWN = 10
-    SHUT_DOWN = 11
+    EASING = 4
+    CLIPPED = 5
+    STARTING_UP = 6
+    EXTRAPOLATING = 7
+    INPUT_FAULT = 8
+    WARMING_UP = 9
+    INPUTS_LOST = 10
+    RUNNING_UNKNOWN = 11
+    SHUT_DOWN = 12
 
 
 WORDING = {
@@ -33,6 +34,7 @@ WORDING = {
     Concern.WORSE_THAN_LAST_LAB: "recent errors are larger than those of holding the last lab",
     Concern.LAB_OVERDUE: "a lab is overdue",
     Concern.LAB_DISPUTED: "the last lab is far from the estimate and not yet confirmed",
+    Concern.EASING: "still moving to a new level, at its step_limit",
     Concern.CLIPPED: "clipped to the valid range",
     Concern.STARTING_UP: "settling after a shutdown",
     Concern.EXTRAPOLATING: "outside what has been learned",

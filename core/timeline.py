@@ -58,14 +58,19 @@ class Timeline:
         rows = max(1, FEATURES_PER_FRAME // self.features.count)
         while position < last:
             instants = np.arange(position + period, min(last, position + rows * period) + 1, period)
-            memory = memory.copy()
-            frame = self.features.advance(memory, self._tape.between(position, int(instants[-1])), instants)
+            before, memory = memory, memory.copy()
+            readings = self._tape.between(position, int(instants[-1]))
+            frame = self.features.advance(memory, readings, instants)
             position = int(instants[-1])
             if position > max(self.checkpoints.positions[-1:], default=NEVER) and position >= self.first_reading:
                 self.checkpoints.add(position, memory)
                 self._recent = [*self._recent[-1:], frame]
             if position >= first:
                 yield frame.rows(slice(max(0, (first - int(instants[0])) // period), None))
+            elif not len(readings) and np.array_equal(before.stages, memory.stages, equal_nan=True):
+                # The filters are at rest, so a long silence, or a leap of the clock, can be crossed at once.
+                following = self._tape.between(position, first)["time"][:1].tolist()
+                position = max(position, round_down(min([*following, first]) - 1, period) - period)
 
     def at(self, instant: int) -> Frame:
         """A frame of one row."""

@@ -1,12 +1,14 @@
-"""One output's record of errors. It judges each lab, weighs the bank and calibrates the interval."""
+"""One output's record of errors. It judges each lab, weighs the bank and calibrates the interval.
+
+Errors are those of estimates made before each lab was learned, in units of the output's spread.
+"""
 
 import math
-from collections import deque
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from softassay.core.arrays import Floats
+from softassay.core.arrays import Floats, Records, compiled
 
 COVERAGE = 0.9
 NORMAL_QUANTILE = 1.645
@@ -16,105 +18,151 @@ STEP_LABS = 3
 """So many labs must vouch for a step."""
 STEP_EVIDENCE = 2.8
 """How many standard errors the mean of a run of misses must reach."""
-WEIGHT_POWER = 8
+LONGEST_RUN = 8
+WEIGHT_POWER = 5
 SCALE_MEMORY = 30
 WEIGHT_MEMORY = 100
 CALIBRATION_LABS = 200
 SMALLEST_SCALE = 1e-3
+GAPS_KEPT = 8
+
+RECORD = np.dtype(
+    [
+        ("labs", "i8"),
+        ("scale", "f8"),  # actual errors over the deviation that the bank claims
+        ("quantile", "f8"),  # the deviations that hold COVERAGE of labs
+        ("loss", "f8"),  # the recent mean square error
+        ("holding_loss", "f8"),  # and that of holding the last lab
+        ("last_lab", "f8"),
+        ("last_time", "f8"),
+        ("disputed", "i8"),  # the last lab was gross, and no other has yet said which was right
+        ("gross_in_a_row", "i8"),
+        ("run", "i8"),  # how many of the latest misses fell on one side
+        ("run_errors", "f8", LONGEST_RUN),  # the latest first
+        ("run_surprises", "f8", LONGEST_RUN),  # their sizes in deviations
+        ("gaps", "f8", GAPS_KEPT),
+        ("surprises", "f8", CALIBRATION_LABS),  # a ring
+        ("ranked", "f8", CALIBRATION_LABS),  # the same, sorted
+    ]
+)
 
 
-class Miss(NamedTuple):
-    error: float
-    surprise: float
-    """The size of the error in deviations."""
+def fresh(outputs: int) -> Records:
+    records = np.zeros(outputs, RECORD)
+    records["scale"], records["quantile"] = 1.0, NORMAL_QUANTILE
+    return records
 
 
-class Verdict(NamedTuple):
-    doubt: float
-    """A factor on the lab's error variance."""
-    step: float
-    """The confirmed change of level, or zero."""
+@compiled
+def usual_gap(gaps: Floats) -> float:
+    """The second longest, which allows for weekends and bursts but not for one outage."""
+    longest = second = 0.0
+    for gap in gaps:
+        longest, second = max(longest, gap), max(second, min(longest, gap))
+    return second if len(gaps) > 1 else longest
 
 
-class TrackRecord:
-    """Errors are those of estimates made before each lab was learned, in units of the output's spread."""
+@compiled
+def next_lab_due(record: Any) -> float:
+    gaps = min(record["labs"] - 1, GAPS_KEPT)
+    return float(record["last_time"] + 3.0 * usual_gap(record["gaps"][:gaps])) if gaps > 0 else math.inf
 
-    def __init__(self, members: int) -> None:
-        self.labs = 0
-        self.weights = np.full(members, 1 / members)
-        self.disputed = False
-        """The last lab was far from the estimate, and no other has yet said which was right."""
-        self._scale = 1.0  # Actual errors over the deviation that the bank claims.
-        self._member_loss = np.zeros(members)
-        self._loss = self._holding_loss = 0.0
-        self._last_lab = 0.0
-        self._surprises: deque[float] = deque(maxlen=CALIBRATION_LABS)
-        self._run: deque[Miss] = deque(maxlen=8)
-        self._gross_in_a_row = 0
 
-    @property
-    def mean_square_error(self) -> float:
-        return self._loss
+@compiled
+def worse_than_holding(record: Any) -> bool:
+    return bool(record["labs"] >= 16 and record["loss"] > 2.25 * record["holding_loss"] + SMALLEST_SCALE**2)
 
-    @property
-    def worse_than_holding(self) -> bool:
-        """Recent errors are clearly larger than those of holding the last lab."""
-        return self.labs >= 16 and self._loss > 2.25 * self._holding_loss + SMALLEST_SCALE**2
 
-    def half_width(self) -> float:
-        """What to multiply the bank's deviation by, for an interval that holds `COVERAGE` of labs."""
-        count = len(self._surprises)
-        rank = min(math.ceil(COVERAGE * (count + 1)), count)
-        observed = sorted(self._surprises)[rank - 1] if count else 0.0
-        # A few errors say little about their tail, so the normal quantile counts as ten of them.
-        return self._scale * (count * observed + 10 * NORMAL_QUANTILE) / (count + 10)
+@compiled
+def pulled_in(record: Any, error: float, claimed: float) -> float:
+    """The error, limited so that a gross lab cannot dominate a running mean."""
+    limit = GROSS * record["scale"] * claimed
+    return float(min(max(error, -limit), limit))
 
-    def judge(self, lab: float, means: Floats, variances: Floats, *, robust: bool) -> Verdict:
-        """Record a lab against each member's estimate of it, and say how it should be learned."""
-        error = lab - float(self.weights @ means)
-        claimed = math.sqrt(self.weights @ variances)
-        if math.isinf(claimed):  # An unpenalised intercept has no opinion on its first lab.
-            return Verdict(1.0, 0.0)
-        deviation = self._scale * claimed
-        surprise = abs(error) / deviation
-        self._score(lab, means, error, deviation)
-        if not robust:
-            return Verdict(1.0, 0.0)
-        if self._run and (error > 0) != (self._run[-1].error > 0):
-            self._run.clear()
-        self._run.append(Miss(error, surprise))
-        self._gross_in_a_row = self._gross_in_a_row + 1 if surprise > GROSS else 0
-        if step := self._confirmed_step():
-            self._run.clear()
-            self._gross_in_a_row, surprise = 0, abs(error - step) / deviation
-        elif self._gross_in_a_row >= 2 * STEP_LABS:  # They do not agree, yet they go on: the output is noisier now.
-            self._scale *= surprise**0.5
-        self.disputed = surprise > GROSS
-        return Verdict(max(surprise / GROSS, 1.0) ** 4, step)
 
-    def _confirmed_step(self) -> float:
-        """The change of level that the latest misses, all on one side, show beyond chance. Otherwise zero."""
-        for length in range(STEP_LABS, len(self._run) + 1):
-            run = sorted(list(self._run)[-length:], key=lambda miss: -abs(miss.error))
-            evidence = sum(min(miss.surprise, 3.0) for miss in run) / math.sqrt(length)
-            vouched = run[STEP_LABS - 1]
-            # Gross labs that differ widely among themselves are blunders, whichever side they fall on.
-            if evidence > STEP_EVIDENCE and (run[0].surprise < 2 * GROSS or run[0].error / vouched.error < 3):
-                return vouched.error
-        return 0.0
+@compiled
+def judge(record: Any, error: float, claimed: float) -> tuple[float, float]:
+    """How a lab should be learned: a factor on its error variance, and the change of level that it confirms."""
+    deviation, errors, surprises = record["scale"] * claimed, record["run_errors"], record["run_surprises"]
+    surprise = abs(error) / deviation
+    record["run"] = min(record["run"] + 1, LONGEST_RUN) if (error > 0) == (errors[0] > 0) else 1
+    for i in range(LONGEST_RUN - 1, 0, -1):
+        errors[i], surprises[i] = errors[i - 1], surprises[i - 1]
+    errors[0], surprises[0] = error, surprise
+    record["gross_in_a_row"] = record["gross_in_a_row"] + 1 if surprise > GROSS else 0
+    step = _confirmed_step(errors[: record["run"]], surprises)
+    if step != 0.0:
+        record["run"], record["gross_in_a_row"], surprise = 0, 0, abs(error - step) / deviation
+    elif record["gross_in_a_row"] >= 2 * STEP_LABS:  # They do not agree, yet they go on: the output is noisier now.
+        record["scale"] *= math.sqrt(surprise)
+    record["disputed"] = surprise > GROSS
+    return max(surprise / GROSS, 1.0) ** 4, step
 
-    def _score(self, lab: float, means: Floats, error: float, deviation: float) -> None:
-        """Update the running losses, with the lab pulled in so that a gross one cannot dominate them."""
-        self.labs += 1
-        pulled = min(max(error, -GROSS * deviation), GROSS * deviation)
-        tamed = lab if pulled == error else float(self.weights @ means) + pulled
-        self._surprises.append(abs(pulled) / deviation)
-        rate = 1 / min(self.labs + 3, SCALE_MEMORY)
-        self._scale = max(self._scale * math.sqrt(1 + rate * ((pulled / deviation) ** 2 - 1)), SMALLEST_SCALE)
-        self._loss += rate * (pulled**2 - self._loss)
-        self._holding_loss += rate * (min(abs(lab - self._last_lab), 3 * GROSS * deviation) ** 2 - self._holding_loss)
-        self._last_lab = lab
-        self._member_loss += ((tamed - means) ** 2 - self._member_loss) / min(self.labs, WEIGHT_MEMORY)
-        floored = self._member_loss + SMALLEST_SCALE**4
-        weights = (floored.min() / floored) ** WEIGHT_POWER
-        self.weights = weights / weights.sum()
+
+@compiled
+def score(record: Any, lab: float, time: float, error: float, claimed: float) -> float:
+    """Add a lab, and its pulled-in error, to the running figures. Returns the weight that it was given."""
+    labs = record["labs"]
+    rate = 1.0 / min(labs + 4, SCALE_MEMORY)
+    change = min(abs(lab - record["last_lab"]), 3.0 * GROSS * record["scale"] * claimed)
+    record["loss"] += rate * (error**2 - record["loss"])
+    record["holding_loss"] += rate * (change**2 - record["holding_loss"])
+    record["scale"] = blend(record["scale"], error / claimed, rate)
+    if labs:
+        record["gaps"][(labs - 1) % GAPS_KEPT] = time - record["last_time"]
+    record["labs"], record["last_lab"], record["last_time"] = labs + 1, lab, time
+    return float(rate)
+
+
+@compiled
+def reweigh(labs: int, errors: Floats, losses: Floats, weights: Floats) -> None:
+    """Per member. One that does not serve this output has an infinite loss."""
+    least, total = math.inf, 0.0
+    for i in range(len(losses)):
+        if losses[i] < math.inf:
+            losses[i] += (errors[i] ** 2 + SMALLEST_SCALE**4 - losses[i]) / min(labs, WEIGHT_MEMORY)
+        least = min(least, losses[i])
+    for i in range(len(losses)):
+        weights[i] = (least / losses[i]) ** WEIGHT_POWER
+        total += weights[i]
+    for i in range(len(losses)):
+        weights[i] /= total
+
+
+@compiled
+def blend(scale: float, error: float, rate: float) -> float:
+    return max(math.sqrt(scale**2 + rate * (error**2 - scale**2)), SMALLEST_SCALE)
+
+
+@compiled
+def calibrate(record: Any, surprise: float) -> None:
+    """Add an error, in the deviations that the interval was built on, before `score` counts its lab."""
+    ranked, slot = record["ranked"], record["labs"] % CALIBRATION_LABS
+    count = min(record["labs"] + 1, CALIBRATION_LABS)
+    place = count - 1
+    if record["labs"] >= CALIBRATION_LABS:
+        while ranked[place] != record["surprises"][slot]:
+            place -= 1
+    while place > 0 and ranked[place - 1] > surprise:
+        ranked[place], place = ranked[place - 1], place - 1
+    while place < count - 1 and ranked[place + 1] < surprise:
+        ranked[place], place = ranked[place + 1], place + 1
+    ranked[place] = record["surprises"][slot] = surprise
+    observed = ranked[min(math.ceil(COVERAGE * (count + 1)), count) - 1]
+    # A few errors say little about their tail, so the normal quantile counts as ten of them.
+    record["quantile"] = (count * observed + 10 * NORMAL_QUANTILE) / (count + 10)
+
+
+@compiled
+def _confirmed_step(errors: Floats, surprises: Floats) -> float:
+    """The change of level that a run of misses on one side shows beyond chance. Otherwise zero."""
+    evidence = worst = first = second = third = 0.0
+    for i in range(len(errors)):
+        size = abs(errors[i])
+        first, second, third = max(first, size), max(second, min(first, size)), max(third, min(second, size))
+        evidence, worst = evidence + min(surprises[i], 3.0), max(worst, surprises[i])
+        # Gross labs that differ widely among themselves are blunders, whichever side they fall on.
+        alike = worst < 2 * GROSS or first < 3.0 * third
+        if i + 1 >= STEP_LABS and evidence > STEP_EVIDENCE * math.sqrt(i + 1) and alike:
+            return math.copysign(third, errors[0])
+    return 0.0

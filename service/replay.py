@@ -27,7 +27,7 @@ def replay(config_path: Path, history_paths: list[Path], out: Path | None, readi
         for sensor in config.sensor:
             plan = timetable(sensor, history)
             engine, scoreboard = Engine(sensor, start=plan.first), Scoreboard(sensor, plan.labs)
-            scoreboard.note_receipts(plan.labs, engine.add_labs(plan.labs))
+            engine.add_labs(plan.labs)
             with progress() as bar:
                 task = bar.add_task(f"Replaying {sensor.name}", total=plan.last + sensor.period - plan.first)
                 for predictions in run(engine, plan):

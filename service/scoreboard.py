@@ -8,7 +8,7 @@ from softassay.core.arrays import Floats, Ints
 from softassay.core.clock import format_time
 from softassay.core.engine import Engine
 from softassay.core.events import Events
-from softassay.core.lab_book import Receipt
+from softassay.core.lab_book import LabBook
 from softassay.core.predictions import Predictions
 from softassay.core.scores import Comparison, compare, score
 from softassay.core.spec import Sensor
@@ -24,14 +24,14 @@ class Scoreboard:
         self.statuses = np.zeros((len(sensor.outputs), len(STATUSES)), np.int64)
         self.refusals: list[tuple[str, int, float, str]] = []
         """Output, sample time, value and reason."""
+        self.book = LabBook(sensor)
+        for lab in labs.rows():
+            result, reason = self.book.enter(lab)
+            if result == "refused":
+                self.refusals.append((lab[0], lab[1], lab[3], reason))
         self._wanted = np.unique(labs.time - labs.time % sensor.period)
         self._instants: list[Ints] = [np.empty(0, np.int64)]
         self._bands: list[Floats] = [np.empty((3, 0, len(sensor.outputs)))]
-
-    def note_receipts(self, labs: Events, receipts: list[Receipt]) -> None:
-        for (output, time, _, value, _), receipt in zip(labs.rows(), receipts, strict=True):
-            if receipt.result == "refused":
-                self.refusals.append((output, time, value, receipt.reason))
 
     def note(self, predictions: Predictions) -> None:
         wanted = np.isin(predictions.time, self._wanted)
@@ -39,16 +39,16 @@ class Scoreboard:
         self._bands.append(np.array([predictions.value[wanted], predictions.low[wanted], predictions.high[wanted]]))
         self.statuses += (predictions.status[:, :, None] == np.arange(len(STATUSES))).sum(axis=0)
 
-    def comparisons(self, engine: Engine) -> dict[str, Comparison]:
+    def comparisons(self) -> dict[str, Comparison]:
         instants, bands = np.concatenate(self._instants), np.concatenate(self._bands, axis=1)
         return {
-            output: compare(engine.book.entries[output], self.sensor.period, instants, bands[:, :, column])
+            output: compare(self.book.entries[output], self.sensor.period, instants, bands[:, :, column])
             for column, output in enumerate(self.sensor.output_names)
         }
 
     def show(self, engine: Engine) -> None:
         rows: list[tuple[object, ...]] = []
-        for column, (output, comparison) in enumerate(self.comparisons(engine).items()):
+        for column, (output, comparison) in enumerate(self.comparisons().items()):
             scores, counts = score(comparison), self.statuses[column]
             shares = _percent(scores.coverage), _percent(counts[0] / max(counts.sum(), 1))
             rows.append((output, *scores.model, *shares, scores.scored, engine.learner.support_vectors))

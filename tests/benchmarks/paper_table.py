@@ -47,7 +47,9 @@ def main():
     trial(Learner(features=count, outputs=3), features[:, :count], labs)
     learners = {name: Learner(features=count, outputs=3, settings=form) for name, form in forms.items()}
     learners["softassay default"] = Learner(
-        features=engine.features.count, outputs=3, settings=engine.settings, current=count
+        features=engine.features.count,
+        outputs=3,
+        settings=engine.settings,
     )
     print(
         "| form | "

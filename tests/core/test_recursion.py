@@ -24,17 +24,22 @@ def kernel(a, b, width):
 
 
 def fitted(member, inputs, labs):
-    outputs = labs.shape[1]
-    state = recursion.start(member, inputs.shape[1], np.ones(outputs))
+    state = recursion.start([member], inputs.shape[1], np.ones(labs.shape[1]))
     for time, (row, lab) in enumerate(zip(inputs, labs, strict=True)):
-        recursion.learn(state, row, float(time), lab, np.ones(outputs), np.zeros(outputs))
+        recursion.project(state, 0, row)
+        state.heads["lab"], state.heads["doubt"] = lab, 1
+        for head in range(len(lab)):
+            recursion.forecast(state, 0, head, float(time))
+        recursion.update(state, 0, float(time))
     return state
 
 
 def estimate(state, inputs, time):
-    mean, variance = np.empty((2, len(inputs), len(state.weights)))
-    recursion.estimate(state, inputs, np.full(len(inputs), float(time)), mean, variance)
-    return mean, variance
+    found = np.empty((2, len(inputs), len(state.heads)))
+    for row, head in np.ndindex(found.shape[1:]):
+        recursion.project(state, 0, inputs[row])
+        found[:, row, head] = [each(state, 0, head, float(time)) for each in (recursion.mean, recursion.variance)]
+    return found
 
 
 def direct_lssvr(inputs, labs, queries, c, width):
@@ -50,7 +55,7 @@ def test_the_papers_forms_equal_a_direct_solve(online):
     inputs, queries = inputs[:150] * [1, 10, 1e3, 1e-3] + 5, inputs[150:] * [1, 10, 1e3, 1e-3] + 5
     learner = Learner(features=4, outputs=2, settings=Settings.paper(training=60, online=online, c=100, width=1))
     learner.learn(inputs, labs[:150])
-    used, (centre, spread) = 150 if online else 60, learner.bank.input_scaling
+    used, (centre, spread) = 150 if online else 60, learner.bank.inputs
     expected = direct_lssvr((inputs[:used] - centre) / spread, labs[:used], (queries - centre) / spread, 100, 1)
     np.testing.assert_allclose(learner.predict(queries).value, expected, rtol=0, atol=1e-7)
     assert learner.support_vectors == used
@@ -65,7 +70,7 @@ def test_the_papers_sparse_form_is_the_solve_on_its_support_vectors():
         if 1 - k @ np.linalg.solve(kernel(inputs[kept], inputs[kept], 1), k) > 0.05:
             kept.append(index)
     state = fitted(member, inputs, labs)
-    assert state.vectors[0] == len(kept) < 100
+    assert state.members["vectors"][0] == len(kept) < 100
     expected = direct_lssvr(inputs[kept], labs[kept], inputs, 100, 1)
     np.testing.assert_allclose(estimate(state, inputs, 200)[0], expected, atol=1e-7)
 
@@ -90,16 +95,18 @@ def test_with_every_addition_it_is_the_gaussian_process_over_inputs_and_time():
 def test_pruning_leaves_the_posterior_at_the_other_support_vectors_alone():
     inputs, labs = data(31)
     whole, pruned = (fitted(Member(budget=budget, **STATIC), inputs, labs) for budget in (31, 30))
-    survivors = np.ascontiguousarray(pruned.centres[:, :30].T / pruned.relevance)
+    survivors = np.ascontiguousarray(pruned.centres[0, :, :30].T / pruned.relevance)
     np.testing.assert_allclose(estimate(pruned, survivors, 31), estimate(whole, survivors, 31), atol=1e-9)
 
 
 def test_the_factor_stays_exact_as_the_dictionary_turns_over():
     inputs, labs = data(5000)
     state = fitted(Member(budget=25), inputs, labs)
-    assert state.vectors[0] == 25
-    centres, factor = state.centres[:, :25].T / state.relevance, np.triu(state.factor[:25, :25])
+    assert state.members["vectors"][0] == 25
+    centres, factor = state.centres[0, :, :25].T / state.relevance, np.triu(state.factor[0, :25, :25])
     gram = kernel(centres, centres, 1.5)
     np.testing.assert_allclose(factor.T @ factor, gram, atol=1e-11)
-    np.testing.assert_allclose(state.inverse_diagonal[:25], np.diag(np.linalg.inv(gram)), rtol=1e-6)
-    assert np.linalg.eigvalsh(state.covariance[0, :31, :31]).min() > 0
+    np.testing.assert_allclose(state.inverse_diagonal[0, :25], np.diag(np.linalg.inv(gram)), rtol=1e-6)
+    covariance = np.zeros((31, 31))
+    covariance[np.tril_indices(31)] = state.covariance[0, : 31 * 16]
+    assert np.linalg.eigvalsh(covariance).min() > 0

@@ -1,0 +1,81 @@
+"""Offline estimators as the fixed part of a sensor's model. The online learner adds the bias, intervals and statuses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import TimeSeriesSplit
+
+from softassay.core.arrays import Floats
+from softassay.core.clock import SECOND
+from softassay.core.engine import untuned
+from softassay.core.offline.base import Regressor
+from softassay.core.offline.tuning import tune
+from softassay.core.scaling import Scaling
+from softassay.core.settings import Member, Settings
+from softassay.core.spec import Sensor
+from softassay.core.training import (
+    TUNING_LABS,
+    Effort,
+    Labs,
+    dynamic_features,
+    problems,
+    with_scaling,
+    without_blunders,
+)
+
+BLOCKS = 5
+
+
+@dataclass(frozen=True)
+class OfflineBaseline:
+    scaling: Scaling
+    estimators: list[Regressor]
+    times: Floats
+    """Of the samples that they were trained on, in seconds."""
+    unseen: Floats
+    """(samples, outputs): the estimates of those, each from a fit that left its stretch of time out."""
+
+    def predict(self, inputs: Floats) -> Floats:
+        rows = dynamic_features(self.scaling, inputs)
+        return np.column_stack([estimator.predict(rows) for estimator in self.estimators])
+
+    def predict_unseen(self, inputs: Floats, times: Floats) -> Floats:
+        row = self.times.searchsorted(times).clip(max=len(self.times) - 1)
+        trained_on = self.times[row] == times
+        return (
+            self.unseen[row]
+            if trained_on.all()
+            else np.where(trained_on[:, None], self.unseen[row], self.predict(inputs))
+        )
+
+
+def fit_baseline(method: str, sensor: Sensor, labs: Labs, effort: Effort) -> tuple[Settings, OfflineBaseline]:
+    scaling, per_output = problems(sensor, labs, TUNING_LABS)
+    everything, estimators = dynamic_features(scaling, labs.features), []
+    unseen = np.empty(labs.values.shape)
+    for output, problem in enumerate(per_output):
+        rows = np.flatnonzero(~np.isnan(labs.values[:, output]))[-TUNING_LABS:]
+        target = without_blunders(labs.values[rows, output])
+        delay = min(int(np.median(np.arange(len(rows)) - problem.known)), len(rows) // 8)
+        folds = TimeSeriesSplit(3, gap=delay)
+        estimators.append(tune(method, problem.features, target, cv=folds, seed=effort.seed, budget=effort.evaluations))
+        unseen[:, output] = estimators[-1].predict(everything)
+        for block in np.array_split(np.arange(len(rows)), BLOCKS):
+            refit = _refit(estimators[-1], np.delete(problem.features, block, axis=0), np.delete(target, block))
+            unseen[rows[block], output] = refit.predict(problem.features[block])
+        for _ in range(effort.evaluations):
+            effort.tick()
+    # With next to no kernel, a member is a bias update. The bank finds how fast that should be.
+    static = untuned(sensor).members[0].relevance
+    members = [Member(relevance=static, kernel_sd=1e-3, linear_sd=0, offset_sd=sd, budget=1) for sd in (0.25, 0.1, 0.8)]
+    settings = with_scaling(untuned(sensor).model_copy(update={"members": tuple(members)}), scaling, labs)
+    return settings, OfflineBaseline(scaling, estimators, labs.times / SECOND, unseen)
+
+
+def _refit(estimator: Regressor, rows: Floats, target: Floats) -> Regressor:
+    """The same settings on other rows. LMNNR tunes itself as it fits, which is kept short."""
+    twin: Regressor = clone(estimator)
+    if "restarts" in twin.get_params():
+        twin.set_params(cv=None, restarts=2)
+    return twin.fit(rows, target)
