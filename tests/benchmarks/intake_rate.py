@@ -1,0 +1,109 @@
+"""How fast the service takes messages, beside a paho subscriber that only counts them.
+
+Each reads the same backlog from mosquitto at QoS 1. Rates are per second of the reader's CPU time, and of wall time.
+"""
+
+import asyncio
+import contextlib
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import paho.mqtt.client as paho
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from gateways import configured
+from live import Broker, Client
+from softassay.adapters.journal import Journal, Kind
+from softassay.core.clock import format_time
+from softassay.core.warm_up import compile_engine
+from softassay.service.serve import Service, wall_clock
+
+TAGS = [f"Col1.PLC.TI{number}" for number in range(100)]
+TOPICS = ["softassay/tags/#", "iotgateway"]
+ROUNDS = 3
+
+
+def one_value(index, now):
+    return f"softassay/tags/{TAGS[index % 100]}", json.dumps({"time": format_time(now + index), "value": index / 7})
+
+
+def hundred_values(index, now):
+    values = [{"id": tag, "v": index / 7, "q": True, "t": now // 1000 + index} for tag in TAGS]
+    return "iotgateway", json.dumps({"timestamp": now // 1000, "values": values})
+
+
+@contextlib.contextmanager
+def backlog(folder, message, count):
+    with Broker(folder / "broker") as broker:
+        absent = paho.Client(paho.CallbackAPIVersion.VERSION2, "reader", clean_session=False)
+        absent.on_subscribe = lambda *_: absent.disconnect()
+        absent.connect("127.0.0.1", broker.port)
+        absent.subscribe([(topic, 1) for topic in TOPICS])
+        absent.loop_forever()
+        with Client(broker.port) as client:
+            now = wall_clock()
+            for index in range(count):
+                sent = client.paho.publish(*message(index, now), qos=1)
+                if index % 20 == 19:
+                    sent.wait_for_publish(30)
+        yield broker.port
+
+
+def clocks():
+    return time.process_time(), time.perf_counter()
+
+
+def bare(_folder, port, values):
+    client, heard = paho.Client(paho.CallbackAPIVersion.VERSION2, "reader", clean_session=False), 0
+
+    def count(*_):
+        nonlocal heard
+        heard += 1
+        if heard == values:
+            client.disconnect()
+
+    client.on_message, start = count, clocks()
+    client.connect("127.0.0.1", port)
+    client.loop_forever()
+    return start, clocks()
+
+
+def service(folder, port, values):
+    text = f'[mqtt]\nport = {port}\nclient_id = "reader"\n[[source]]\npreset = "kepware"\ntopic = "iotgateway"'
+
+    async def run(journal):
+        running = Service(configured(text, inputs=TAGS), journal)
+        start, task = clocks(), asyncio.create_task(running.links.keep_connected())
+        while running.station.received[Kind.READING] < values:
+            await asyncio.sleep(0.005)
+        task.cancel()
+        return start, clocks()
+
+    with contextlib.closing(Journal(folder / "state")) as journal:
+        return asyncio.run(run(journal))
+
+
+def main():
+    compile_engine()
+    cases = (bare, one_value, 20_000, 1), (service, one_value, 20_000, 1), (service, hundred_values, 2000, 100)
+    rates = {case: [] for case in cases}
+    for case in cases * ROUNDS:
+        reader, message, count, size = case
+        with tempfile.TemporaryDirectory() as folder, backlog(Path(folder), message, count) as port:
+            starts, ends = reader(Path(folder), port, count * size)
+        rates[case].append([count * size / (end - start) for start, end in zip(starts, ends, strict=True)])
+    medians = [list(map(statistics.median, zip(*rounds, strict=True))) for rounds in rates.values()]
+    for (reader, message, *_), (cpu, wall) in zip(cases, medians, strict=True):
+        print(
+            f"{reader.__name__:8}{message.__name__:15}values/s: CPU {cpu:8,.0f} ({cpu / medians[0][0]:5.2f}x), "
+            f"wall {wall:8,.0f} ({wall / medians[0][1]:5.2f}x)"
+        )
+
+
+if __name__ == "__main__":
+    main()
