@@ -4,16 +4,21 @@ import math
 from collections.abc import Iterable
 
 from softassay.adapters.journal import Event, Kind
-from softassay.core.clock import FOREVER, NEVER
+from softassay.core.clock import FOREVER
 from softassay.core.status import BAD, GOOD, UNCERTAIN
+
+_READING = int(Kind.READING)
 
 
 class HeldTags:
-    def __init__(self, gaps: dict[str, int], *, every_name: bool = False) -> None:
-        """`gaps` has the tags that are wanted, each with the longest that it may go unstated."""
+    def __init__(self, gaps: dict[str, int], *, unknown: Iterable[str] = (), every_name: bool = False) -> None:
+        """`gaps` has the tags that are wanted, each with the longest that it may go unstated.
+
+        The `unknown` ones begin as bad, because their source may have died since the journal last heard of it.
+        """
         self._gaps, self._every_name = gaps, every_name
         self._last: dict[str, Event] = {}
-        self._abandoned: set[str] = set()
+        self._abandoned = set(unknown)
         self._next_due = FOREVER
 
     def wants(self, tag: str) -> bool:
@@ -22,10 +27,15 @@ class HeldTags:
     def report(self, tag: str, time: int, value: float, quality: int, now: int) -> Event:
         """The live value. Whatever its source's clock says, it falls between the last one stated and now."""
         last = self._last.get(tag)
-        time = max(min(time, now), last.time if last else NEVER)
-        event = self._last[tag] = Event(Kind.READING, tag, time, now, value, quality)
-        self._abandoned.discard(tag)
-        self._next_due = min(self._next_due, time + self._gaps.get(tag, FOREVER))
+        if time > now:
+            time = now
+        if last and time < last.time:
+            time = last.time
+        event = self._last[tag] = Event._make((_READING, tag, time, now, value, quality, None))
+        if self._abandoned:
+            self._abandoned.discard(tag)
+        if (due := time + self._gaps.get(tag, FOREVER)) < self._next_due:
+            self._next_due = due
         return event
 
     def backfill(self, tag: str, time: int, value: float, quality: int, now: int) -> list[Event]:

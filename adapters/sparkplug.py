@@ -1,6 +1,7 @@
 """Sparkplug B 3.0 input. Births, deaths and silence all come out as ordinary readings."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +15,7 @@ from softassay.adapters.payloads import Command, Message
 from softassay.adapters.refusals import Reason, Refusal, UnreadableError
 from softassay.adapters.sources import Carries
 from softassay.adapters.sparkplug_payload import parse, quality_of, rebirth_command, value_of
-from softassay.adapters.topics import Pattern, check_placeholders
+from softassay.adapters.topics import PLACEHOLDER, Pattern, check_placeholders
 from softassay.adapters.values import time_of
 from softassay.core.clock import MINUTE, NEVER, format_time
 from softassay.core.errors import InputError
@@ -59,6 +60,21 @@ class Sparkplug(Frozen):
     def filters(self) -> tuple[str, ...]:
         pairs = [node.split("/") for node in self.nodes]
         return tuple(dict.fromkeys(f"{NAMESPACE}/{group}/+/{node}/#" for group, node in pairs))
+
+    def claims(self, tag: str) -> bool:
+        """Whether the name alone shows that this tag is one of its metrics."""
+        if tag in self.names.values():
+            return True
+        if not PLACEHOLDER.sub("", self.tag.replace("{device}/", "")):
+            return False
+        pieces = PLACEHOLDER.split(self.tag.replace("{device}/{metric}", "{metric}"))
+        for pair in self.nodes:
+            levels = ("[^/]+" if level == "+" else re.escape(level) for level in pair.split("/"))
+            known = dict(zip(("group", "node"), levels, strict=True))
+            parts = (known.get(piece, ".*") if index % 2 else re.escape(piece) for index, piece in enumerate(pieces))
+            if re.fullmatch("".join(parts), tag):
+                return True
+        return False
 
 
 @dataclass(slots=True)
@@ -130,6 +146,12 @@ class SparkplugHost:
             self._held.abandon(self._bury(node, ""))
             node.dead = False
 
+    def greet(self, now: int) -> None:
+        """Just connected. A node with nothing to report would otherwise never show that it needs a birth."""
+        for group, name in (pair.split("/") for pair in self._settings.nodes if "+" not in pair):
+            if not (node := self._nodes.setdefault((group, name), _Node(group, name))).born:
+                self._ask_for_birth(node, now)
+
     def requests(self) -> list[Message]:
         requests, self._requests = self._requests, []
         return requests
@@ -169,7 +191,7 @@ class SparkplugHost:
         ):
             tag, lab = known.tag, known.tag in self._outputs
             # A birth repeats the last lab, and may give it the birth's own time.
-            if (birth and not historical) if lab else not self._held.wants(tag):
+            if lab and birth and not historical:
                 continue
             value = value_of(metric, kind, metric.datatype or known.datatype)
             try:
@@ -201,19 +223,21 @@ class SparkplugHost:
         """A template's members are named `template/member`, and inherit its timestamp, history flag and quality."""
         table = node.devices[device]
         for metric in metrics:
-            if metric.name:
-                name = prefix + metric.name.decode(errors="replace")
+            if written := metric.name:
+                name = prefix + written.decode(errors="replace")
                 if len(name) > LONGEST_METRIC_NAME:
                     continue
                 known = table.by_name.get(name) or self._learn(node, device, name, metric.datatype)
                 if birth and metric.HasField("alias"):
                     table.by_alias[metric.alias] = known
-            elif metric.HasField("alias") and metric.alias in table.by_alias:
-                known = table.by_alias[metric.alias]
+            elif (alias := metric.alias) in table.by_alias and (alias or metric.HasField("alias")):
+                known = table.by_alias[alias]
             else:
                 unknown.append(metric.alias)
                 continue
             kind = metric.WhichOneof("value")
+            if kind != "template_value" and not (self._held.wants(known.tag) or known.tag in self._outputs):
+                continue
             own = metric.timestamp or outer[0], metric.is_historical or outer[1], quality_of(metric) or outer[2]
             if kind != "template_value":
                 yield known, metric, kind, *own

@@ -51,7 +51,11 @@ class Intake:
         self._held, self._host = HeldTags({}), None
         if config.sparkplug:
             if config.sparkplug.carries != "labs":
-                self._held = HeldTags(_restating_gaps(config), every_name=every_name)
+                alone = not self._mappings
+                unknown = [
+                    tag for tag in config.tag_names if (alone or config.sparkplug.claims(tag)) and not every_name
+                ]
+                self._held = HeldTags(_restating_gaps(config), unknown=unknown, every_name=every_name)
             self._host = SparkplugHost(config.sparkplug, self._held, config.output_names)
             self.feeds.append(Feed(SPARKPLUG, config.sparkplug.filters, durable=False))
 
@@ -83,6 +87,11 @@ class Intake:
     def due(self, now: int) -> list[Event]:
         """Readings that no message brings, such as a live node's silent tags. Ask every instant, and every second."""
         return self._held.due(now) if self._host else []
+
+    def greet(self, feed: Feed, now: int) -> None:
+        """The feed's session is ready. What follows from that is in `requests`."""
+        if self._host and feed.suffix == SPARKPLUG:
+            self._host.greet(now)
 
     def lose(self, feed: Feed) -> None:
         """The feed's connection has ended. What follows from that is `due`."""

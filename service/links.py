@@ -37,7 +37,7 @@ class Links:
                 topics=feed.topics,
                 handle=partial(self._handle, feed),
                 will=None if feed.suffix else lambda: outputs.state("offline", clock()),
-                on_ready=self.announce,
+                on_ready=partial(self._greet, feed),
                 on_lost=partial(self._lose, feed),
             )
             for feed in intake.feeds
@@ -107,6 +107,11 @@ class Links:
     def _handle(self, feed: Feed, deliveries: list[Delivery]) -> None:
         self._receive(feed, deliveries)
         self.publish(self._intake.requests(feed), feed)
+
+    def _greet(self, feed: Feed) -> None:
+        self._intake.greet(feed, self._clock())
+        self.publish(self._intake.requests(feed), feed)
+        self.announce()
 
     def _lose(self, feed: Feed) -> None:
         self._intake.lose(feed)

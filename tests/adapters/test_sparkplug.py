@@ -88,9 +88,20 @@ def test_values_and_quality(fields, value):
 def test_default_names_and_templates():
     gateway = Gateway('[sparkplug]\nnodes = ["G/N"]', inputs=["G/N/A", "G/N/D/pump/speed"])
     pump = metric("pump", type=19, more=field(18, field(2, metric("speed", value=3.0))))
+    assert brief(gateway.intake.due(NOW)) == [("G/N/A", 10_000, None, BAD), ("G/N/D/pump/speed", 10_000, None, BAD)]
     assert gateway.send("spBv1.0/G/NBIRTH/N", payload(metric("A", value=1.0), seq=0)) == [("G/N/A", 10_000, 1, GOOD)]
     assert gateway.send("spBv1.0/G/DBIRTH/N/D", payload(pump, seq=1)) == [("G/N/D/pump/speed", 10_000, 3, GOOD)]
     assert gateway.send("spBv1.0/G/NCMD/N", payload(metric("A", value=9.0))) == []
+
+
+@pytest.mark.parametrize("rebirth", [True, False])
+def test_at_the_start_its_tags_are_bad_and_only_named_nodes_are_asked_for_a_birth(rebirth):
+    text = f'[sparkplug]\nnodes = ["G/N", "H/+"]\nnames = {{"G/N/x" = "A"}}\nrebirth = {str(rebirth).lower()}'
+    intake = Intake(configured(text, inputs=["A", "B", "G/M/x", "H/M/x"]))
+    assert brief(intake.due(NOW)) == [("A", 10_000, None, BAD), ("H/M/x", 10_000, None, BAD)]
+    for _ in range(2):
+        intake.greet(intake.feeds[-1], NOW)
+    assert [message.topic for message in intake.requests(intake.feeds[-1])] == ["spBv1.0/G/NCMD/N"] * rebirth
 
 
 def test_silence_is_restated_until_the_death_that_matches_the_birth():

@@ -17,6 +17,7 @@ import paho.mqtt.client as paho
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from gateways import configured
+
 from live import Broker, Client
 from softassay.adapters.journal import Journal, Kind
 from softassay.core.clock import format_time

@@ -53,7 +53,6 @@ def test_from_a_sparkplug_node_to_a_dcs_over_mqtt_5(service, client, latest):
         client.send("labs", "y", now + minute * MINUTE, 50 + minute % 5)
     wait_for(lambda: len(client.seen("receipts")) == 20)
     holds(b"0")
-    client.publish("spBv1.0/G/NDATA/N", payload(metric(None, 1, 3.0), seq=5))
     assert b"Node Control/Rebirth" in wait_for(lambda: latest.get("spBv1.0/G/NCMD/N"))
     be_born()
     count = len(client.seen("predictions"))
