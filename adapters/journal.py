@@ -1,17 +1,24 @@
-"""The journal: every event in arrival order, and every prediction, in SQLite."""
+"""The journal: what has lately arrived or been published, in SQLite, and the list of Parquet files with the rest."""
 
+import fcntl
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from softassay.core.errors import InputError
 from softassay.core.events import Events
-from softassay.core.predictions import Prediction
 
 FORMAT_VERSION = 1
+FILE_NAME = "journal.sqlite"
+MOST_ROWS, MOST_READINGS = 30_000, 1_000_000
+"""Past either, the journal is due to be rolled."""
 
 
 class Kind(IntEnum):
@@ -24,7 +31,7 @@ class Kind(IntEnum):
 
 
 class Event(NamedTuple):
-    """One row of the journal. The docs' page on the store says what each kind puts in it."""
+    """One thing that happened. The docs' page on the store says what each kind puts in it."""
 
     kind: int
     name: str
@@ -35,67 +42,179 @@ class Event(NamedTuple):
     note: str | None = None
 
 
+class Packed(NamedTuple):
+    """The readings of one commit are one row: a row each would cost more than decoding them does."""
+
+    names: bytes
+    numbers: bytes
+
+
+class Part(NamedTuple):
+    """One Parquet file of the record. It counts only while it is listed."""
+
+    path: str
+    family: str
+    first_time: int
+    last_time: int
+    last_arrived: int
+    last_sequence: int
+
+
+class StoreError(OSError):
+    """The store cannot be written, so nothing may be acknowledged."""
+
+
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE readings (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT, first_time INTEGER, last_time INTEGER, arrived INTEGER,
+    names BLOB, numbers BLOB
+);
 CREATE TABLE events (
-    sequence INTEGER PRIMARY KEY, kind INTEGER NOT NULL, name TEXT NOT NULL, time INTEGER NOT NULL,
-    arrived INTEGER NOT NULL, value REAL, quality INTEGER NOT NULL, note TEXT
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT, kind INTEGER, name TEXT, time INTEGER, arrived INTEGER,
+    value REAL, quality INTEGER, note TEXT
 );
-CREATE INDEX events_by_time ON events (time);
 CREATE TABLE predictions (
-    time INTEGER NOT NULL, sensor TEXT NOT NULL, output TEXT NOT NULL, value REAL, low REAL, high REAL,
-    status TEXT NOT NULL, reason TEXT NOT NULL, valid_until INTEGER NOT NULL
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER, sensor TEXT, output TEXT, value REAL, low REAL,
+    high REAL, status TEXT, reason TEXT, valid_until INTEGER
 );
+CREATE TABLE parts (
+    path TEXT PRIMARY KEY, family TEXT, first_time INTEGER, last_time INTEGER, last_arrived INTEGER,
+    last_sequence INTEGER
+);
+CREATE INDEX parts_by_time ON parts (family, last_time);
+CREATE TABLE pairs (wiring TEXT, time INTEGER, features BLOB, held BLOB, running INTEGER, PRIMARY KEY (wiring, time));
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_MEASUREMENT = "name, time, arrived, value, quality"
+_NUMBERS = np.dtype([("time", "<i8"), ("arrived", "<i8"), ("value", "<f8"), ("quality", "i1")])
+_pack_numbers = struct.Struct("<qqdb").pack
+
+
+def pack(readings: Sequence[Event]) -> Packed:
+    _, names, times, arrivals, values, qualities, _ = zip(*readings, strict=True)
+    text = "\0".join(names)
+    if text.count("\0") >= len(names):  # No configured tag has this character.
+        text = "\0".join(name.replace("\0", "?") for name in names)
+    return Packed(text.encode(errors="replace"), b"".join(map(_pack_numbers, times, arrivals, values, qualities)))
+
+
+def unpack(packs: Sequence[tuple[bytes, bytes]]) -> Events:
+    if not packs:
+        return Events.from_rows([])
+    names = b"\0".join(each[0] for each in packs).split(b"\0")
+    numbers = np.frombuffer(b"".join(each[1] for each in packs), _NUMBERS)
+    codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    name = np.fromiter(map(codes.__getitem__, names), np.int64, len(names))
+    columns = (numbers[column].copy() for column in ("time", "arrived", "value", "quality"))
+    return Events([each.decode() for each in codes], name, *columns)
+
+
+def check_format(database: sqlite3.Connection, folder: Path) -> int:
+    try:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"cannot read {folder / FILE_NAME}: {error}") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format {version}, from a newer softassay; this one reads {FORMAT_VERSION}")
+    return int(version)
 
 
 class Journal:
-    """What is added is on disk once `commit` returns."""
+    """The store's one writer. What a method is given is on disk when it returns."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(folder / "journal.sqlite")
-        self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute("PRAGMA synchronous = FULL")
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version == 0:
-            self._db.executescript(_SCHEMA)
-        elif version != FORMAT_VERSION:
-            raise InputError(f"{folder} has format {version}, from a newer softassay; this one reads {FORMAT_VERSION}")
+        self.folder = folder
+        folder.mkdir(mode=0o770, parents=True, exist_ok=True)
+        self._lock = (folder / "lock").open("a")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise InputError(f"another softassay is using the store {folder}") from None
+        self._db = sqlite3.connect(folder / FILE_NAME)
+        version = check_format(self._db, folder)
+        with self._writing():
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + _SCHEMA * (version == 0))
         self.identity = self.fact("identity", secrets.token_hex(4))
+        self.sequence = self._one("SELECT max(seq) FROM sqlite_sequence WHERE name = 'events'") or 0
+        """Of the last event that was not a reading."""
+        self._rows = self._readings = 0
+        self._count()
 
     def close(self) -> None:
         self._db.close()
+        self._lock.close()
+
+    @property
+    def full(self) -> bool:
+        return self._rows > MOST_ROWS or self._readings > MOST_READINGS
 
     def fact(self, key: str, first_value: str) -> str:
         """A value that is set once for the life of the store."""
-        with self._db:
+        with self._writing():
             self._db.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (key, first_value))
-        return str(self._db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()[0])
+        return str(self._one("SELECT value FROM facts WHERE key = ?", key))
 
-    def add(self, events: Iterable[Event]) -> None:
-        self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", events)
+    def add(self, readings: Sequence[Event] = (), others: Sequence[Event] = ()) -> Packed | None:
+        """Returns the readings as they were stored. The others take the next numbers after `sequence`."""
+        packed = pack(readings) if readings else None
+        with self._writing():
+            if packed:
+                times = [reading[2] for reading in readings]
+                row = min(times), max(times), readings[-1].arrived, *packed
+                self._db.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?)", row)
+            if others:
+                self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", others)
+        self.sequence += len(others)
+        self._rows, self._readings = self._rows + bool(packed) + len(others), self._readings + len(readings)
+        return packed
 
-    def add_predictions(self, rows: Iterable[Prediction]) -> None:
-        self._db.executemany("INSERT INTO predictions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    def annotate(self, notes: Iterable[tuple[str, int]]) -> None:
+        """Each is a note and its event's sequence number."""
+        with self._writing():
+            self._db.executemany("UPDATE events SET note = ? WHERE sequence = ?", notes)
 
-    def commit(self) -> None:
-        self._db.commit()
+    def add_predictions(self, rows: Sequence[Sequence[object]]) -> None:
+        with self._writing():
+            self._db.executemany("INSERT INTO predictions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._rows += len(rows)
 
-    def events(self) -> Iterator[list[Event]]:
-        cursor = self._db.execute(f"SELECT kind, {_MEASUREMENT}, note FROM events ORDER BY sequence")
-        while rows := cursor.fetchmany(100_000):
-            yield list(map(Event._make, rows))
+    def add_pairs(self, rows: Iterable[tuple[str, int, bytes, bytes, bool]]) -> None:
+        with self._writing():
+            self._db.executemany("INSERT OR IGNORE INTO pairs VALUES (?, ?, ?, ?, ?)", rows)
 
-    def last_predicted(self) -> dict[str, int]:
-        return dict(self._db.execute("SELECT sensor, max(time) FROM predictions GROUP BY sensor"))
+    def list_parts(self, parts: Iterable[Part], rolled: dict[str, int]) -> None:
+        """In one step, list new files and drop the rows that they hold: per table, those up to a sequence number."""
+        with self._writing():
+            self._db.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?, ?)", parts)
+            for table, sequence in rolled.items():
+                self._db.execute(f"DELETE FROM {table} WHERE sequence <= ?", (sequence,))
+        self._count()
 
-    def readings(self, after: int, until: int, arrived_by: int) -> Events:
-        """The engine's archive."""
-        query = f"""SELECT {_MEASUREMENT} FROM events INDEXED BY events_by_time
-            WHERE time > ? AND time <= ? AND arrived <= ? AND kind = ? ORDER BY sequence"""
-        return Events.from_rows(self._db.execute(query, (after, until, arrived_by, Kind.READING)))
+    def unlist_parts(self, parts: Iterable[Part]) -> None:
+        with self._writing():
+            self._db.executemany("DELETE FROM parts WHERE path = ?", [(part.path,) for part in parts])
+
+    def probe(self) -> None:
+        """Raises unless a batch of messages would fit."""
+        with self._writing():
+            self._db.execute("INSERT OR REPLACE INTO facts VALUES ('probe', ?)", (secrets.token_hex(100_000),))
+        with self._writing():
+            self._db.execute("DELETE FROM facts WHERE key = 'probe'")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._db:
+                yield
+        except sqlite3.OperationalError as error:
+            raise StoreError(f"cannot write the store {self.folder}: {error}") from None
+
+    def _count(self) -> None:
+        self._rows = sum(self._one(f"SELECT count(*) FROM {each}") for each in ("readings", "events", "predictions"))
+        self._readings = (self._one("SELECT sum(length(numbers)) FROM readings") or 0) // _NUMBERS.itemsize
+
+    def _one(self, query: str, *parameters: object) -> Any:
+        return self._db.execute(query, parameters).fetchone()[0]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +18,20 @@ from softassay.core.status import STATUSES
 @contextmanager
 def writing_parquet(path: Path) -> Iterator[Callable[[pa.Table], None]]:
     """Yields a function that appends a table. The file appears only once it is whole."""
+    with replacing(path) as draft, parquet_writer(draft) as write:
+        yield write
+
+
+@contextmanager
+def parquet_writer(sink: Any) -> Iterator[Callable[[pa.Table], None]]:
     writer = None
 
     def write(table: pa.Table) -> None:
         nonlocal writer
-        writer = writer or stack.enter_context(pq.ParquetWriter(draft, table.schema))
+        writer = writer or stack.enter_context(pq.ParquetWriter(sink, table.schema))
         writer.write_table(table)
 
-    with replacing(path) as draft, ExitStack() as stack:
+    with ExitStack() as stack:
         yield write
 
 

@@ -36,7 +36,7 @@ class Change(NamedTuple):
 
 
 def untuned(sensor: Sensor) -> Settings:
-    """A bank that does not know the plant's dynamics: one member without any, a cautious one with lags, one with all."""
+    """A bank for a plant whose dynamics are unknown: a static member, a cautious one with lags, a full one."""
 
     def member(blocks: list[int], **settings: float) -> Member:
         relevance = np.isin(np.arange(2 * STAGES - 1), blocks).repeat(len(sensor.inputs))
@@ -109,21 +109,18 @@ class Engine:
         # A model has already learned whatever had arrived by its cut-off.
         known = self.model and arrived <= self.model.cutoff and self._model_knows(output, time)
         if receipt.result in ("accepted", "corrected") and not known:
-            self._schedule(output, time, arrived)
+            self.follow_book(output, time, arrived)
         return receipt
 
-    def set_rejected(self, output: str, time: int, rejected: bool, now: int) -> None:
-        """Take a lab out of the model, or put it back."""
-        self.book.set_rejected(output, time, rejected)
-        self._schedule(output, time, now)
-
-    def _schedule(self, output: str, time: int, now: int) -> None:
+    def follow_book(self, output: str, time: int, now: int) -> None:
         """Have the model follow the book on this sample, from the first instant at or after `now`."""
         period = self.sensor.period
         # Never at the instant it pairs with, so that no prediction is scored on a lab it has seen.
         due = max(round_up(now, period), round_down(time, period) + period)
-        column, value = self.sensor.output_names.index(output), self.book.to_learn(output, time)
-        heapq.heappush(self.changes, Change(due, next(self._order), time, column, value))
+        self.queue(due, time, self.sensor.output_names.index(output), self.book.to_learn(output, time))
+
+    def queue(self, due: int, time: int, output: int, value: float) -> None:
+        heapq.heappush(self.changes, Change(due, next(self._order), time, output, value))
 
     def advance(self, until: int) -> Predictions:
         """Predict every instant from `next_instant` up to and including `until`."""

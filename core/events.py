@@ -47,7 +47,9 @@ class Events:
         batches = [batch for batch in batches if len(batch)]
         if len(batches) < 2:
             return batches[0] if batches else cls.from_rows([])
-        names = list(dict.fromkeys(name for batch in batches for name in batch.names))
+        names = batches[0].names
+        if any(batch.names is not names for batch in batches):
+            names = list(dict.fromkeys(name for batch in batches for name in batch.names))
         columns = zip(*((b.codes_in(names), b.time, b.arrived, b.value, b.quality) for b in batches), strict=True)
         return cls(names, *map(np.concatenate, columns))
 
@@ -65,12 +67,22 @@ class Events:
 
     def codes_in(self, names: Sequence[str]) -> Ints:
         """Each event's index in `names`, or -1."""
+        if names is self.names:
+            return self.name
         codes = {name: code for code, name in enumerate(names)}
         return np.array([codes.get(name, -1) for name in self.names], np.int64)[self.name]
 
     def named(self, names: Sequence[str]) -> Self:
         wanted = self.codes_in(names) >= 0
         return self if wanted.all() else self[wanted]
+
+    def arriving(self, after: int, until: int) -> Self:
+        """Of events in arrival order."""
+        return self[slice(*self.arrived.searchsorted([after, until], "right"))]
+
+    def taken(self, after: int, until: int, arrived_by: int) -> Self:
+        """Those whose own times are after `after` and up to `until`."""
+        return self[(self.time > after) & (self.time <= until) & (self.arrived <= arrived_by)]
 
     def by_arrival(self) -> Self:
         """Stable, so that of two events that arrived together the later still wins."""

@@ -15,7 +15,7 @@ from softassay.core.recursion import INTERCEPT, OFFSET
 from softassay.core.scaling import FIRST_LABS
 from softassay.core.settings import Settings
 from softassay.core.status import STATUSES, Concern, reason_for, status_of
-from softassay.core.track_record import NORMAL_QUANTILE
+from softassay.core.track_record import NORMAL_QUANTILE, next_lab_due
 
 WINDOW = 1024
 """Labs per output that are kept for rescaling."""
@@ -126,6 +126,10 @@ class Learner:
         level = state.weights[:, INTERCEPT] + state.members["offset_sd"][member] * state.weights[:, OFFSET]
         centre, spread = self.bank.outputs
         return np.asarray(centre + spread * np.bincount(output, self.bank.weights[output, member] * level), np.float64)
+
+    def lab_due(self, output: int) -> float:
+        """When the output's next lab becomes overdue."""
+        return next_lab_due(self.bank.records[output]) + self.lab_delay if self.bank else math.inf
 
     def recent(self) -> Samples:
         """The window, in one piece."""

@@ -1,6 +1,6 @@
 """Prediction rows: the learner's estimates, with everything else that the engine knows about each instant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,20 +53,23 @@ class Predictions:
 
     @property
     def valid_until(self) -> Ints:
-        """A little past the next instant, so that a value does not lapse while its successor is on its way."""
-        return self.time + self.sensor.period + min(self.sensor.period // 2, MINUTE)
+        return self.time + valid_for(self.sensor.period)
 
-    def rows(self) -> Iterator[Prediction]:
-        for row, (time, valid_until) in enumerate(zip(self.time.tolist(), self.valid_until.tolist(), strict=True)):
-            for column, output in enumerate(self.sensor.outputs):
-                status, reason = self.status[row, column], self.reason[row, column]
-                value, low, high = (
-                    None if status == BAD else float(numbers[row, column])
-                    for numbers in (self.value, self.low, self.high)
-                )
-                yield Prediction(
-                    time, self.sensor.name, output.name, value, low, high, STATUSES[status], reason, valid_until
-                )
+    def rows(self) -> list[Prediction]:
+        name, outputs, lasts = self.sensor.name, self.sensor.output_names, valid_for(self.sensor.period)
+        columns = (column.tolist() for column in (self.value, self.low, self.high, self.status, self.reason))
+        return [
+            Prediction(time, name, output, value, low, high, STATUSES[status], reason, time + lasts)
+            if status != BAD
+            else Prediction(time, name, output, None, None, None, STATUSES[status], reason, time + lasts)
+            for time, *instant in zip(self.time.tolist(), *columns, strict=True)
+            for output, value, low, high, status, reason in zip(outputs, *instant, strict=True)
+        ]
+
+
+def valid_for(period: int) -> int:
+    """A little past the next instant, so that a value does not lapse while its successor is on its way."""
+    return period + min(period // 2, MINUTE)
 
 
 def estimate(learner: Learner, frame: Frame) -> Estimates:

@@ -1,12 +1,14 @@
 """How well predictions matched the labs, beside simply holding the last lab."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from softassay.core.arrays import Floats, Ints
 from softassay.core.lab_book import Entry
+from softassay.core.learner import Estimates
 
 
 class Errors(NamedTuple):
@@ -47,13 +49,22 @@ def errors(actual: Floats, estimate: Floats) -> Errors:
 
 def compare(entries: dict[int, Entry], period: int, instants: Ints, bands: Floats) -> Comparison:
     """`bands` holds value, low and high, (3, instants), and `instants` is sorted."""
-    time = np.array(sorted(entries), np.int64)
+    time = np.array(sorted(time for time, entry in entries.items() if not entry.rejected), np.int64)
     lab = np.array([entries[each].value for each in time.tolist()])
     arrived = np.array([entries[each].arrived for each in time.tolist()], np.int64)
     instant = time - time % period
     row = np.where(np.isin(instant, instants), instants.searchsorted(instant), -1)
     value, low, high = np.hstack([bands, np.full((3, 1), np.nan)])[:, row]
     return Comparison(time, lab, value, low, high, last_lab_at(instant, time, arrived, lab))
+
+
+def recent_checks(checks: Mapping[int, tuple[Floats, Estimates]], output: int, since: int, most: int) -> Comparison:
+    """From a ledger's checks: the output's last labs sampled after `since`, each beside the lab before it."""
+    times = [time for time in sorted(checks) if not math.isnan(checks[time][0][output])][-most - 1 :]
+    labs = np.array([checks[time][0][output] for time in times])
+    value, half = np.array([[each[0, output] for each in checks[time][1][:2]] for time in times]).reshape(-1, 2).T
+    columns = np.array(times, np.int64), labs, value, value - half, value + half, np.append(np.nan, labs)[:-1]
+    return Comparison._make(column[columns[0] > since][-most:] for column in columns)
 
 
 def last_lab_at(instants: Ints, time: Ints, arrived: Ints, lab: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """What a sensor is: the `[[sensor]]` table of the configuration."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
@@ -26,7 +27,7 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 def _printable(name: str) -> str:
-    if not (name.isprintable() and name == name.strip()):
+    if name != name.strip() or any(unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp") for each in name):
         raise InputError(f"{name!r} has a control character, or a space at one end")
     return name
 
@@ -118,6 +119,9 @@ class Sensor(Frozen):
     response_time: Span | None = Field(
         default=None,
         description="The mean delay of the slowest filter stage. By default 26 periods, and 30 minutes at least.",
+    )
+    shard: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,40}$")] | None = Field(
+        default=None, description="`serve --shard NAME` runs only the sensors with that name here."
     )
     horizon: Span = Field(default=30 * DAY, description="How late a lab or a reading may arrive.")
 

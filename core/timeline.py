@@ -25,7 +25,7 @@ class Timeline:
 
     def __init__(self, features: Features, archive: Archive | None) -> None:
         self.features, self.period = features, features.sensor.period
-        self.checkpoints: Checkpoints[Memory] = Checkpoints(slack=0.5, widest=max(HOUR, 16 * self.period))
+        self.checkpoints: Checkpoints[Memory] = Checkpoints(slack=1 / 16, widest=max(4 * HOUR, 16 * self.period))
         self.first_reading = FOREVER
         self.arrived_by = NEVER
         self._archive = archive

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from softassay.core.arrays import Floats, Ints
 from softassay.core.bank import median_gap
@@ -99,7 +100,10 @@ def dynamic_features(scaling: Scaling, features: Floats) -> Floats:
 def tuned_settings(sensor: Sensor, labs: Labs, effort: Effort) -> Settings:
     """The untuned bank, which protects a plant with few labs from over-tuning, and a tuned member for each output."""
     scaling, per_output = problems(sensor, labs, TUNING_LABS)
-    tuned = [tune_member(problem, output, effort.evaluations, effort.tick) for output, problem in enumerate(per_output)]
+    jobs = (
+        delayed(tune_member)(each, output, effort.evaluations, effort.tick) for output, each in enumerate(per_output)
+    )
+    tuned = Parallel(n_jobs=-1, require="sharedmem")(jobs)
     return with_scaling(
         untuned(sensor).model_copy(update={"members": (*untuned(sensor).members, *tuned)}), scaling, labs
     )
@@ -111,7 +115,7 @@ def with_scaling(settings: Settings, scaling: Scaling, labs: Labs) -> Settings:
 
 
 def without_blunders(values: Floats) -> Floats:
-    """A lab far outside the range of all the others is set to its neighbours' level, so that it cannot set the scale."""
+    """A lab far outside the range of all others is set to its neighbours' level, lest it set the scale."""
     cut = math.ceil(0.02 * len(values))
     low, high = np.sort(values)[[cut, -1 - cut]]
     gross = (values < low - 4 * (high - low)) | (values > high + 4 * (high - low))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
-from scipy.optimize import differential_evolution, minimize
+from scipy.optimize import Bounds, differential_evolution, minimize
 
 from softassay.core.arrays import Floats, Ints
 from softassay.core.features import DYNAMIC_BLOCKS, STAGES
@@ -114,7 +114,7 @@ def choose_response(
     first[:, 0] = np.arange(population) % len(candidates)
     best = differential_evolution(
         cost,
-        [(0, len(candidates) - 1), *[(-2.0, 2.5)] * len(free)],
+        Bounds([0, *[-2.0] * len(free)], [len(candidates) - 1, *[2.5] * len(free)]),
         init=first,
         integrality=[True, *[False] * len(free)],
         maxiter=max(evaluations // population - 1, 0),
@@ -122,7 +122,7 @@ def choose_response(
         tol=0,
         seed=seed,
     )
-    return round(best.x[0])
+    return round(float(best.x[0]))
 
 
 def tune_member(problem: Problem, output: int, evaluations: int, tick: Callable[[], None]) -> Member:

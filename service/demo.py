@@ -16,7 +16,7 @@ from rich.text import Text
 
 from softassay.adapters import payloads
 from softassay.adapters.embedded_broker import embedded_broker, free_port
-from softassay.adapters.journal import Journal
+from softassay.adapters.journal import Event, Journal, Kind
 from softassay.adapters.mqtt import Delivery, Session
 from softassay.core.clock import HOUR, SECOND, format_time, from_datetime
 from softassay.core.events import Events
@@ -95,7 +95,7 @@ async def _run(config: Config, journal: Journal, unit: SimulatedUnit) -> None:
     async with embedded_broker(config.mqtt.port), viewer.connected(), asyncio.TaskGroup() as tasks:
         tasks.create_task(service.run(stop))
         await service.links.main.ready.wait()
-        history = Events.join([*unit.readings(HOUR), labs])
+        history = Events.join([*unit.readings(HOUR), labs]).by_arrival()
         with Live(watcher, console=console, refresh_per_second=8):
             await play(config, history, SAMPLES_PER_SECOND * 6 * HOUR / SECOND, lambda _: None)
             async with asyncio.timeout(30):
@@ -108,7 +108,7 @@ async def _run(config: Config, journal: Journal, unit: SimulatedUnit) -> None:
     )
     status = np.array([[STATUSES.index(row["status"]) for row in each] for each in rows], np.int8).T
     times = np.array([row["time"] for row in rows[0]])
-    scoreboard = Scoreboard(sensor, labs)
+    scoreboard = Scoreboard(sensor, [Event(Kind.LAB, *row) for row in labs.rows()])
     scoreboard.note(Predictions(sensor, times, value, low, high, status, np.empty(status.shape, object)))
-    console.print()
-    scoreboard.show(service.station.engines[0])
+    scoreboard.support_vectors = service.station.posts[0].live.engine.learner.support_vectors
+    console.print("", *scoreboard.tables())

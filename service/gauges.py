@@ -1,24 +1,91 @@
-"""What the service tells Prometheus."""
+"""What the service tells Prometheus. Every label comes from the configuration or a fixed set, never from a payload."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from softassay.adapters.journal import Kind
+from softassay.adapters.refusals import Reason
+from softassay.core.clock import SECOND
+from softassay.core.lab_book import Result
 from softassay.core.status import STATUSES
+from softassay.service.readout import ROLLING_LABS, readout
 from softassay.service.station import Station
 
+GAUGES = {
+    "connected": "1 while every MQTT session is up.",
+    "store_writable": "0 while the store cannot be written, and so nothing is acknowledged.",
+    "clock_ahead_seconds": "How far the service's time is ahead of a system clock that was put back.",
+    "estimate": "The current estimate. Absent while it is bad or has lapsed.",
+    "interval_low": "The low end of its 90% interval.",
+    "interval_high": "The high end of its 90% interval.",
+    "status": "1 for the current status. A lapsed prediction is bad.",
+    "learning_frozen": "1 while an operator has frozen learning.",
+    "last_lab": "The result of the newest sample within the horizon.",
+    "last_lab_timestamp_seconds": "When that sample was drawn.",
+    "lab_overdue": "1 while no lab has come for three of its usual gaps and the lab delay.",
+    "residual": "The newest lab, less the estimate from just before it was learned.",
+    "rolling_rmse": f"Of those residuals, over the last {ROLLING_LABS} labs.",
+    "rolling_last_lab_rmse": "The same for holding the previous lab.",
+    "coverage_ratio": "The share of those labs that fell inside the interval.",
+    "bias": "The level that labs have given the estimate, apart from what the inputs explain.",
+    "support_vectors": "Of the largest member of the bank.",
+    "input_age_seconds": "Of a tag's last reading, at the last instant.",
+    "input_fault": "1 for what is wrong with a tag; fault is `none` if nothing is.",
+}
+SCORES = {
+    "residual": "residual",
+    "rolling_rmse": "rmse",
+    "rolling_last_lab_rmse": "last_lab_rmse",
+    "coverage_ratio": "coverage",
+    "bias": "bias",
+}
+Sample = tuple[str, Mapping[str, str], Any]
 
-def measure(station: Station, connected: bool) -> Iterator[Metric]:
-    yield GaugeMetricFamily("softassay_connected", "1 while connected to the broker.", connected)
-    messages = CounterMetricFamily("softassay_messages", "Messages received.", labels=["kind"])
-    for kind in (Kind.READING, Kind.LAB, Kind.UNREADABLE):
-        messages.add_metric([kind.name.lower()], station.received[kind])
-    estimate = GaugeMetricFamily("softassay_estimate", "The current estimate.", labels=["sensor", "output"])
-    status = GaugeMetricFamily("softassay_status", "1 for the current status.", labels=["sensor", "output", "status"])
-    for labels, row in station.latest.items():
-        if row.value is not None:
-            estimate.add_metric(labels, row.value)
-        for word in STATUSES:
-            status.add_metric([*labels, word], word == row.status)
-    yield from (messages, estimate, status)
+
+def measure(station: Station, *, connected: bool, writable: bool, dropped: int) -> Iterator[Metric]:
+    families = {name: GaugeMetricFamily(f"softassay_{name}", meaning) for name, meaning in GAUGES.items()}
+    samples: list[Sample] = [("connected", {}, connected), ("store_writable", {}, writable)]
+    samples.append(("clock_ahead_seconds", {}, station.clock.ahead / SECOND))
+    for post in station.posts:
+        with post.guarding(post.live):
+            samples += _sensor_samples(readout(post), station.tick())
+    for name, labels, value in samples:
+        if value is not None and not math.isnan(value):
+            families[name].add_sample(f"softassay_{name}", dict(labels), float(value))
+    yield from families.values()
+    counts = station.counts
+    yield CounterMetricFamily("softassay_readings", "Readings journalled.", counts["readings"])
+    yield CounterMetricFamily("softassay_missed_instants", "Instants that passed unpublished.", counts["missed"])
+    yield CounterMetricFamily("softassay_dropped_messages", "Messages that could not be published.", dropped)
+    labs = CounterMetricFamily("softassay_labs", "Labs, by their receipt.", labels=["result"])
+    for result in get_args(Result):
+        labs.add_metric([result], counts[result])
+    refusals = CounterMetricFamily("softassay_refusals", "Messages or values that were unreadable.", labels=["reason"])
+    for reason in Reason:
+        refusals.add_metric([reason], station.refused[reason])
+    yield from (labs, refusals)
+
+
+def _sensor_samples(state: dict[str, Any], now: int) -> Iterator[Sample]:
+    sensor = {"sensor": state["sensor"]}
+    yield "learning_frozen", sensor, state["frozen"]
+    current = {row["output"]: row for row in state["predictions"] if row["valid_until"] >= now}
+    for output, labs in state["labs"].items():
+        labels, row = sensor | {"output": output}, current.get(output, {"status": "bad"})
+        for name, key in (("estimate", "value"), ("interval_low", "low"), ("interval_high", "high")):
+            yield name, labels, row.get(key)
+        yield from (("status", labels | {"status": word}, word == row["status"]) for word in STATUSES)
+        for lab in [lab for lab in labs if not lab["rejected"]][-1:]:
+            yield "last_lab", labels, lab["value"]
+            yield "last_lab_timestamp_seconds", labels, lab["time"] / SECOND
+    for role, model in state["models"].items():
+        yield "support_vectors", sensor | {"model": role}, model["support_vectors"]
+        for output, scores in model["outputs"].items():
+            yield from ((name, sensor | {"output": output, "model": role}, scores[key]) for name, key in SCORES.items())
+            if role == "live":
+                yield "lab_overdue", sensor | {"output": output}, now / SECOND > scores["lab_due"]
+    for tag, health in state["tags"].items():
+        yield "input_age_seconds", sensor | {"tag": tag}, health["age"]
+        yield "input_fault", sensor | {"tag": tag, "fault": health["fault"]}, 1

@@ -9,33 +9,23 @@ import numpy as np
 
 from softassay.adapters import payloads
 from softassay.adapters.exports.options import DEFAULTS, ReadOptions
-from softassay.adapters.history import read_history
 from softassay.adapters.mqtt import Session
 from softassay.adapters.payloads import Message
 from softassay.core.clock import NEVER, SECOND
 from softassay.core.errors import InputError
 from softassay.core.events import Events
 from softassay.service.config import Config, load_config
+from softassay.service.past import reading_past
 from softassay.service.terminal import console, progress
-from softassay.service.timetable import timetable
 
 MOST_MESSAGES_PER_SECOND = 2000
 """A broker silently drops what a subscriber is too slow to take, so no speed goes past this."""
 IN_FLIGHT = 20
 
 
-def script(config: Config, history: Events) -> Iterator[tuple[int, Message]]:
-    """Each message with its arrival time, in that order. Clock messages state the times that readings do not."""
-    parts: list[Events] = []
-    covered: set[str] = set()
-    last = NEVER
-    for sensor in config.sensor:
-        plan = timetable(sensor, history)
-        fresh = [name for name in (*sensor.tag_names, *sensor.output_names) if name not in covered]
-        parts += [plan.readings.named(fresh), plan.labs.named(fresh)]
-        covered.update(fresh)
-        last = max(last, plan.last)
-    events, outputs, now = Events.join(parts).by_arrival(), set(config.output_names), NEVER
+def script(config: Config, events: Events) -> Iterator[tuple[int, Message]]:
+    """Each message with its arrival time. `events` are in that order. Clock messages fill in the rest."""
+    outputs, now = set(config.output_names), NEVER
     for begin in range(0, len(events), 10_000):
         for event in events[begin : begin + 10_000].rows():
             name, own_time, arrived, _, _ = event
@@ -43,7 +33,7 @@ def script(config: Config, history: Events) -> Iterator[tuple[int, Message]]:
                 yield arrived, payloads.clock_message(arrived)
             now = arrived
             yield arrived, payloads.measurement_message(payloads.LABS if name in outputs else payloads.TAGS, event)
-    yield max(now, last), payloads.clock_message(max(now, last) + 1)
+    yield now, payloads.clock_message(now + 1)
 
 
 async def play(config: Config, history: Events, speed: float, on_sent: Callable[[int], None]) -> int:
@@ -74,9 +64,10 @@ def replay_to_broker(
         )
     if not (speed > 0 and np.isfinite(speed)):
         raise InputError("--speed must be a positive number")
-    history = read_history(history_paths, reading.expecting([*config.tag_names, *config.output_names], config.timezone))
-    start = int(history.time.min(initial=-NEVER))
+    with reading_past(config, history_paths, reading) as past:
+        history = past.everything(config)
     with progress() as bar:
-        task = bar.add_task(f"Playing to {config.mqtt}", total=int(history.time.max(initial=NEVER)) - start)
+        start = past.earliest
+        task = bar.add_task(f"Playing to {config.mqtt}", total=past.latest - start)
         sent = asyncio.run(play(config, history, speed, lambda now: bar.update(task, completed=now - start)))
     console.print(f"Sent {sent:,} messages to {config.mqtt}")

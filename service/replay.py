@@ -1,51 +1,141 @@
 """`softassay replay`: history through the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from softassay.adapters.commands import UNTRAINED, Command
 from softassay.adapters.exports.options import DEFAULTS, ReadOptions
 from softassay.adapters.files import refuse_to_overwrite
-from softassay.adapters.history import read_history
-from softassay.adapters.tables import prediction_table, writing_parquet
-from softassay.core.engine import Engine
+from softassay.adapters.journal import Kind
+from softassay.adapters.model_file import read_models
+from softassay.adapters.tables import parquet_writer, prediction_table, writing_parquet
+from softassay.core.clock import NEVER, format_time, round_up
+from softassay.core.errors import InputError
+from softassay.core.model import Model
 from softassay.core.predictions import Predictions
-from softassay.service.config import load_config
+from softassay.core.spec import Sensor
+from softassay.service.config import Config, load_config
+from softassay.service.past import Past, reading_past
 from softassay.service.scoreboard import Scoreboard
-from softassay.service.terminal import progress
-from softassay.service.timetable import Timetable, timetable
+from softassay.service.shelf import Shelf
+from softassay.service.terminal import console, progress
+from softassay.service.trial import run_trial
+from softassay.service.workers import workers
 
-INSTANTS_PER_STEP = 10_000
-READINGS_PER_STEP = 1_000_000
+WORTH_A_PROCESS = 200_000
+"""Instants, over all sensors. Fewer are done before other processes have started."""
 
 
-def replay(config_path: Path, history_paths: list[Path], out: Path | None, reading: ReadOptions = DEFAULTS) -> None:
-    refuse_to_overwrite([out], [config_path, *history_paths])
+class Job(NamedTuple):
+    sensor: Sensor
+    past: Past
+    models: list[tuple[int, Model | None]]
+    report: bool
+
+
+class Outcome(NamedTuple):
+    scoreboard: Scoreboard
+    report: list[Any]
+
+
+def replay(
+    config_path: Path,
+    history: list[Path],
+    out: Path | None,
+    reading: ReadOptions = DEFAULTS,
+    *,
+    model: Path | None = None,
+    report: Path | None = None,
+    scheduler: str | None = None,
+) -> None:
     config = load_config(config_path)
-    history = read_history(history_paths, reading.expecting([*config.tag_names, *config.output_names], config.timezone))
-    with writing_parquet(out) if out else nullcontext() as write:
-        for sensor in config.sensor:
-            plan = timetable(sensor, history)
-            engine, scoreboard = Engine(sensor, start=plan.first), Scoreboard(sensor, plan.labs)
-            engine.add_labs(plan.labs)
-            with progress() as bar:
-                task = bar.add_task(f"Replaying {sensor.name}", total=plan.last + sensor.period - plan.first)
-                for predictions in run(engine, plan):
-                    scoreboard.note(predictions)
-                    if write:
-                        write(prediction_table(predictions))
-                    bar.update(task, completed=engine.next_instant - plan.first)
-            scoreboard.show(engine)
+    refuse_to_overwrite([out, report], [config_path, model, config.model, *history])
+    with reading_past(config, history, reading) as past, workers(scheduler):
+        chosen = model or (None if past.store else config.model)
+        models = _models_in(chosen, config) if chosen else {}
+        jobs = [
+            Job(sensor, past, _timetable(sensor, past, models.get(sensor.name)), bool(report))
+            for sensor in config.sensor
+        ]
+        instants = sum((past.latest - past.earliest) // sensor.period for sensor in config.sensor)
+        spread = scheduler or (len(jobs) > 1 and instants > WORTH_A_PROCESS)
+        with writing_parquet(out) if out else nullcontext() as write, progress() as bar:
+            task = bar.add_task("Replaying", total=len(jobs))
+            outcomes = list(
+                (_spread if spread else _in_turn)(jobs, write, lambda done: bar.update(task, completed=done))
+            )
+    for outcome in outcomes:
+        console.print(*outcome.scoreboard.tables())
+    if report:
+        from softassay.adapters.report import write_report
+
+        write_report(report, "Replay", [block for outcome in outcomes for block in outcome.report])
 
 
-def run(engine: Engine, plan: Timetable) -> Iterator[Predictions]:
-    """Feed the readings, and predict up to the last instant, in steps of bounded size."""
-    arrived, taken = plan.readings.arrived, 0
-    while engine.next_instant <= plan.last:
-        until = min(engine.next_instant + INSTANTS_PER_STEP * engine.sensor.period, plan.last)
-        if taken + READINGS_PER_STEP < len(arrived):
-            until = min(until, max(int(arrived[taken + READINGS_PER_STEP]), engine.next_instant))
-        stop = int(arrived.searchsorted(until, "right"))
-        engine.add_readings(plan.readings[taken:stop])
-        taken = stop
-        yield engine.advance(until)
+def _models_in(path: Path, config: Config) -> dict[str, Model]:
+    models, names = read_models(path), [sensor.name for sensor in config.sensor]
+    if strangers := [name for name in models if name not in names]:
+        raise InputError(f"{path} has a model for {strangers[0]}, and no sensor has that name")
+    return models
+
+
+def _timetable(sensor: Sensor, past: Past, model: Model | None) -> list[tuple[int, Model | None]]:
+    """Which model predicts from when: the one given or, for a store, those that the service had live."""
+    if model:
+        model.fitted_to(sensor)
+        if round_up(model.cutoff, sensor.period) > past.latest:
+            raise InputError(
+                f"the model predicts from {format_time(model.cutoff)} on, and the history ends before that"
+            )
+        return [(model.cutoff, model)]
+    changes = [(NEVER, UNTRAINED)]
+    for event in past.entries(sensor):
+        if event.kind == Kind.COMMAND and (live := Command.of(event).live) not in (None, changes[-1][1]):
+            changes = [(NEVER, live)] if event.arrived <= past.earliest else [*changes, (event.arrived, live)]
+    return [(time, Shelf(past.store).model(live, sensor.name) if past.store else None) for time, live in changes]
+
+
+Write = Callable[[pa.Table], None] | None
+
+
+def _run(job: Job, write: Write, on_progress: Callable[[float], None]) -> Outcome:
+    def take(predictions: Predictions, done: float) -> None:
+        if write:
+            write(prediction_table(predictions))
+        on_progress(done)
+
+    trial = run_trial(job.sensor, job.past, job.models, take)
+    if not job.report:
+        return Outcome(trial.scoreboard, [])
+    from softassay.service.sensor_report import sensor_blocks
+
+    return Outcome(trial.scoreboard, sensor_blocks(trial, job.past))
+
+
+def _in_turn(jobs: list[Job], write: Write, on_progress: Callable[[float], None]) -> Iterator[Outcome]:
+    for index, job in enumerate(jobs):
+        yield _run(job, write, lambda done, before=index: on_progress(before + done))  # type: ignore[misc]
+
+
+def _spread(jobs: list[Job], write: Write, on_progress: Callable[[float], None]) -> Iterator[Outcome]:
+    from joblib import Parallel, delayed
+
+    own = (job._replace(past=job.past.only(job.sensor)) for job in jobs)
+    results = Parallel(n_jobs=-1, return_as="generator")(delayed(_run_elsewhere)(job, bool(write)) for job in own)
+    for index, (outcome, rows) in enumerate(results, 1):
+        for batch in pq.ParquetFile(pa.BufferReader(rows)).iter_batches() if write else ():
+            write(pa.table(batch))  # type: ignore[misc]
+        on_progress(index)
+        yield outcome
+
+
+def _run_elsewhere(job: Job, keep_rows: bool) -> tuple[Outcome, bytes]:
+    sink = pa.BufferOutputStream()
+    with parquet_writer(sink) as write:
+        outcome = _run(job, write if keep_rows else None, lambda _: None)
+    return outcome, sink.getvalue().to_pybytes()

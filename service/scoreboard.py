@@ -1,66 +1,80 @@
-"""Keeps the predictions that labs will be compared with, and prints the scores."""
+"""Keeps what a run's scores and report need of its predictions, in bounded memory."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from rich.table import Table
 
+from softassay.adapters.journal import Event, Kind
 from softassay.core.arrays import Floats, Ints
 from softassay.core.clock import format_time
-from softassay.core.engine import Engine
-from softassay.core.events import Events
 from softassay.core.lab_book import LabBook
 from softassay.core.predictions import Predictions
 from softassay.core.scores import Comparison, compare, score
 from softassay.core.spec import Sensor
 from softassay.core.status import STATUSES
-from softassay.service.terminal import console, table
+from softassay.service.catching_up import obey, row_of
+from softassay.service.terminal import table
 
 REFUSALS_SHOWN = 10
 
 
 class Scoreboard:
-    def __init__(self, sensor: Sensor, labs: Events) -> None:
-        self.sensor = sensor
+    def __init__(
+        self, sensor: Sensor, entries: Iterable[Event], *, every: int = 0, excluded: Sequence[tuple[int, int]] = ()
+    ) -> None:
+        """Keeps the instants that labs pair with and, for a trend, one in `every` of the others."""
+        self.sensor, self.book, self.support_vectors = sensor, LabBook(sensor), 0
         self.statuses = np.zeros((len(sensor.outputs), len(STATUSES)), np.int64)
-        self.refusals: list[tuple[str, int, float, str]] = []
+        self.refusals: list[tuple[str, str, float, str]] = []
         """Output, sample time, value and reason."""
-        self.book = LabBook(sensor)
-        for lab in labs.rows():
-            result, reason = self.book.enter(lab)
-            if result == "refused":
-                self.refusals.append((lab[0], lab[1], lab[3], reason))
-        self._wanted = np.unique(labs.time - labs.time % sensor.period)
+        for event in entries:
+            if event.kind == Kind.COMMAND:
+                obey(self.book, event)
+            elif not any(start <= event.time <= end for start, end in excluded):
+                result, reason = self.book.enter(row := row_of(event))
+                if result == "refused":
+                    self.refusals.append((event.name, format_time(event.time), row[3], reason))
+        times = np.array([time for entries in self.book.entries.values() for time in entries], np.int64)
+        self._wanted, self._every = np.unique(times - times % sensor.period), every
         self._instants: list[Ints] = [np.empty(0, np.int64)]
         self._bands: list[Floats] = [np.empty((3, 0, len(sensor.outputs)))]
 
     def note(self, predictions: Predictions) -> None:
         wanted = np.isin(predictions.time, self._wanted)
+        if self._every:
+            wanted |= predictions.time // self.sensor.period % self._every == 0
         self._instants.append(predictions.time[wanted])
         self._bands.append(np.array([predictions.value[wanted], predictions.low[wanted], predictions.high[wanted]]))
-        self.statuses += (predictions.status[:, :, None] == np.arange(len(STATUSES))).sum(axis=0)
+        self.statuses += [np.bincount(column, minlength=len(STATUSES)) for column in predictions.status.T]
+
+    def trend(self) -> tuple[Ints, Floats]:
+        """The instants kept, and their value, low and high, (3, instants, outputs)."""
+        return np.concatenate(self._instants), np.concatenate(self._bands, axis=1)
 
     def comparisons(self) -> dict[str, Comparison]:
-        instants, bands = np.concatenate(self._instants), np.concatenate(self._bands, axis=1)
+        instants, bands = self.trend()
         return {
             output: compare(self.book.entries[output], self.sensor.period, instants, bands[:, :, column])
             for column, output in enumerate(self.sensor.output_names)
         }
 
-    def show(self, engine: Engine) -> None:
+    def tables(self) -> list[Table]:
         rows: list[tuple[object, ...]] = []
-        for column, (output, comparison) in enumerate(self.comparisons().items()):
-            scores, counts = score(comparison), self.statuses[column]
-            shares = _percent(scores.coverage), _percent(counts[0] / max(counts.sum(), 1))
-            rows.append((output, *scores.model, *shares, scores.scored, engine.learner.support_vectors))
+        for counts, (output, comparison) in zip(self.statuses, self.comparisons().items(), strict=True):
+            scores = score(comparison)
+            shares = percent(scores.coverage), percent(counts[0] / max(counts.sum(), 1))
+            rows.append((output, *scores.model, *shares, scores.scored, self.support_vectors))
             rows.append(("  last lab", *scores.last_lab, None, None, None, None))
         headings = "output", "RMSE", "MAE", "R2", "coverage", "good", "labs", "support vectors"
-        console.print(table(f"{self.sensor.name}: estimates against labs they had not seen", headings, rows))
+        tables = [table(f"{self.sensor.name}: estimates against labs they had not seen", headings, rows)]
         if self.refusals:
             counts_by_output = Counter(output for output, *_ in self.refusals)
             title = "Refused labs: " + ", ".join(f"{count} of {name}" for name, count in counts_by_output.items())
-            shown = [(name, format_time(time), *rest) for name, time, *rest in self.refusals[:REFUSALS_SHOWN]]
-            console.print(table(title, ("output", "sample time", "value", "reason"), shown))
+            tables.append(table(title, ("output", "sample time", "value", "reason"), self.refusals[:REFUSALS_SHOWN]))
+        return tables
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return "-" if np.isnan(share) else f"{share:.0%}"

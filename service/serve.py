@@ -2,47 +2,55 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
-import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from softassay.adapters.journal import Journal
+from prometheus_client import Histogram
+from prometheus_client.metrics_core import Metric
+
+from softassay.adapters.commands import Command
+from softassay.adapters.control import serving_control
+from softassay.adapters.journal import Journal, StoreError
+from softassay.adapters.logs import log_to_stderr
 from softassay.adapters.metrics import serving_metrics
 from softassay.adapters.mqtt import Delivery
 from softassay.core.clock import SECOND
 from softassay.core.warm_up import compile_engine
 from softassay.service.config import Config, load_config
 from softassay.service.gauges import measure
+from softassay.service.housekeeping import keep_house, save_checkpoints
 from softassay.service.intake import Feed
 from softassay.service.links import Links
+from softassay.service.operations import carry_out
 from softassay.service.station import Station
+from softassay.service.steady_clock import SteadyClock
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_S = 10
 
 
-def wall_clock() -> int:
-    return time.time_ns() // 1000
-
-
 class Service:
-    def __init__(self, config: Config, journal: Journal) -> None:
+    def __init__(self, config: Config, journal: Journal, *, untrained: bool = False) -> None:
         self.config = config
-        self.station = Station(config, journal, wall_clock())
+        self.station = station = Station(config, journal, SteadyClock(), untrained=untrained)
+        clock = station.clock.read if config.clock == "wall" else station.clock.wall
         self.links = Links(
-            config.mqtt,
-            self.station.intake,
-            self.station.outputs,
-            clock=wall_clock,
-            receive=self._handle,
-            on_lost=self._predict,
+            config.mqtt, station.intake, station.outputs, clock=clock, receive=self._handle, on_lost=self._predict
         )
+        self._store_problem = ""
+        self._latency = Histogram("softassay_latency_seconds", "From an instant to its publication.", registry=None)
 
     async def run(self, stop: asyncio.Event) -> None:
-        async with serving_metrics(self.config.metrics, lambda: measure(self.station, self.links.connected)):
-            jobs = [self.links.keep_connected(), self._beat()]
+        async with (
+            serving_metrics(self.config.metrics, self._measure, self._problems),
+            serving_control(self.station.journal.folder, self._obey),
+        ):
+            jobs = [self._stay_connected(), self._beat(), keep_house(self.station)]
             if self.config.clock == "wall":
                 jobs.append(self._keep_time())
             tasks = [asyncio.create_task(job) for job in (*jobs, stop.wait())]
@@ -57,16 +65,38 @@ class Service:
                 task.result()
 
     def _handle(self, feed: Feed, deliveries: list[Delivery]) -> None:
-        self.links.publish(self.station.receive(feed, deliveries, wall_clock()), feed)
+        self.links.publish(self.station.receive(feed, deliveries), feed)
         self._predict()
 
     def _predict(self) -> None:
-        self.links.publish(self.station.predict(wall_clock()))
+        if rows := self.station.predict():
+            self.links.publish([message for row in rows for message in self.station.outputs.prediction(row)])
+            if self.config.clock == "wall":
+                self._latency.observe((self.station.tick() - rows[0].time) / SECOND)
+
+    async def _obey(self, command: Command, attachment: bytes) -> Any:
+        self._predict()
+        return await carry_out(self.station, command, attachment)
+
+    async def _stay_connected(self) -> None:
+        """While the store cannot be written the service stays away, and the broker keeps its messages."""
+        while True:
+            try:
+                await self.links.keep_connected()
+            except StoreError as error:
+                log.error("%s. Nothing is acknowledged until there is room", error)
+                self._store_problem = str(error)
+            while self._store_problem:
+                await asyncio.sleep(1)
+                with contextlib.suppress(StoreError):
+                    self.station.journal.probe()
+                    self._store_problem = ""
+                    log.info("the store can be written again")
 
     async def _keep_time(self) -> None:
         while True:
             # Waking often notices a step of the system clock.
-            await asyncio.sleep(min((self.station.next_instant + 1 - wall_clock()) / SECOND, 1.0))
+            await asyncio.sleep(min((self.station.next_instant + 1 - self.station.tick()) / SECOND, 1.0))
             self._predict()
 
     async def _beat(self) -> None:
@@ -74,10 +104,22 @@ class Service:
             await asyncio.sleep(HEARTBEAT_S)
             self.links.announce()
 
+    def _measure(self) -> Iterator[Metric]:
+        links = self.links
+        yield from measure(
+            self.station, connected=links.connected, writable=not self._store_problem, dropped=links.dropped
+        )
+        yield from self._latency.collect()
 
-def serve(config_path: Path) -> None:
-    config = load_config(config_path)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    def _problems(self) -> list[str]:
+        problems = [self._store_problem, "" if self.links.connected else f"not connected to {self.config.mqtt}"]
+        problems += [f"sensor {post.sensor.name} has failed" for post in self.station.posts if post.live.broken]
+        return list(filter(None, problems))
+
+
+def serve(config_path: Path, shard: str | None = None, *, untrained: bool = False) -> None:
+    config = load_config(config_path, shard)
+    log_to_stderr()
 
     async def until_signalled(service: Service) -> None:
         stop = asyncio.Event()
@@ -88,7 +130,11 @@ def serve(config_path: Path) -> None:
     signal.signal(signal.SIGTERM, _exit_cleanly)
     with contextlib.closing(Journal(config.store.path)) as journal:
         compile_engine()
-        asyncio.run(until_signalled(Service(config, journal)))
+        service = Service(config, journal, untrained=untrained)
+        gc.freeze()  # A full collection over all that numba holds would delay a prediction.
+        asyncio.run(until_signalled(service))
+        with contextlib.suppress(OSError):  # A checkpoint only saves time.
+            asyncio.run(save_checkpoints(service.station))
     log.info("stopped")
 
 

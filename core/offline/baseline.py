@@ -1,4 +1,4 @@
-"""Offline estimators as the fixed part of a sensor's model. The online learner adds the bias, intervals and statuses."""
+"""Offline estimators as the fixed part of a sensor's model. The learner adds the bias, intervals and statuses."""
 
 from dataclasses import dataclass
 

@@ -3,11 +3,12 @@
 import sys
 
 from softassay.core.errors import InputError
-from softassay.service.cli import commissioning, files, sensors, tables  # noqa: F401  # Each adds its commands.
+from softassay.service.cli import commissioning, files, operating, sensors, tables  # noqa: F401  # Each adds its commands.
 from softassay.service.cli.app import app
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
     except InputError as error:

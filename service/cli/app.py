@@ -15,4 +15,6 @@ app = Typer(
 
 ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="The TOML configuration.")]
 History = Annotated[list[Path], Argument(metavar="HISTORY...", help="History files, or a service's store.")]
+Shard = Annotated[str | None, Option(metavar="NAME", help="The process for the sensors with this `shard`.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
 ReportFile = Annotated[Path | None, Option("--report", help="Write an HTML report to this file.")]

@@ -1,13 +1,13 @@
 """Commands that run sensors."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from softassay.adapters.exports.options import ReadOptions
 from softassay.core.errors import InputError
-from softassay.service.cli.app import ConfigFile, History, app
+from softassay.service.cli.app import ConfigFile, History, ReportFile, Scheduler, Shard, app
 from softassay.service.cli.files import with_reading_options
 
 
@@ -20,11 +20,15 @@ def demo(samples: Annotated[int, Option(min=1, max=2000, help="Lab samples to ru
 
 
 @app.command()
-def serve(config: ConfigFile) -> None:
+def serve(
+    config: ConfigFile,
+    shard: Shard = None,
+    untrained: Annotated[bool, Option("--untrained", help="Go on without a model that no longer fits.")] = False,
+) -> None:
     """Run the service."""
     from softassay.service.serve import serve
 
-    serve(config)
+    serve(config, shard, untrained=untrained)
 
 
 @app.command()
@@ -34,20 +38,57 @@ def replay(
     history: History,
     reading: ReadOptions,
     out: Annotated[Path | None, Option(help="Write the predictions to this Parquet file.")] = None,
+    model: Annotated[Path | None, Option(help="A file from `train`. Predictions start at its cut-off.")] = None,
+    report: ReportFile = None,
+    scheduler: Scheduler = None,
     mqtt: Annotated[bool, Option("--mqtt", help="Play the history to the broker instead.")] = False,
     speed: Annotated[float, Option(help="With --mqtt: how many times faster than real time.")] = 3600.0,
 ) -> None:
     """Run history through the engine, and print its scores."""
     if mqtt:
-        if out:
-            raise InputError("with --mqtt the service makes the predictions, so there is nothing for --out")
+        if out or model or report:
+            raise InputError(
+                "with --mqtt the service makes the predictions, so --out, --model and --report do not apply"
+            )
         from softassay.service.play import replay_to_broker
 
         replay_to_broker(config, history, speed, reading)
     else:
         from softassay.service.replay import replay
 
-        replay(config, history, out, reading)
+        replay(config, history, out, reading, model=model, report=report, scheduler=scheduler)
+
+
+@app.command()
+@with_reading_options
+def train(
+    config: ConfigFile,
+    history: History,
+    reading: ReadOptions,
+    out: Annotated[Path, Option(help="The model file to write.")],
+    report: ReportFile = None,
+    method: Annotated[Literal["online", "svr", "lmnnr", "lssvr"], Option(help="What to fit.")] = "online",
+    exclude: Annotated[list[str] | None, Option(metavar="START/END", help="Leave out a period. Repeatable.")] = None,
+    sensor: Annotated[list[str] | None, Option(metavar="NAME", help="Only this sensor. Repeatable.")] = None,
+    effort: Annotated[int, Option(min=2, max=2000, help="Evaluations per output.")] = 40,
+    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+    scheduler: Scheduler = None,
+) -> None:
+    """Tune and fit a model on history."""
+    from softassay.service.train import Plan, train
+
+    plan = Plan(method, effort, seed)
+    train(
+        config,
+        history,
+        out,
+        reading,
+        plan=plan,
+        exclude=exclude or (),
+        only=sensor or (),
+        report=report,
+        scheduler=scheduler,
+    )
 
 
 @app.command()

@@ -3,10 +3,10 @@
 import math
 
 import pytest
-from gateways import MIDNIGHT, NOW, Gateway, brief
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateways import MIDNIGHT, NOW, Gateway, brief
 from softassay.adapters import payloads
 from softassay.adapters.journal import Kind
 from softassay.adapters.mqtt import Delivery

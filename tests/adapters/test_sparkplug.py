@@ -4,15 +4,15 @@ import math
 import struct
 
 import pytest
-from gateways import MIDNIGHT, NOW, Gateway, brief, configured
 from hypothesis import given
 from hypothesis import strategies as st
-from sparkplug_node import MS, field, metric, payload
 
+from gateways import MIDNIGHT, NOW, Gateway, brief, configured
 from softassay.adapters.journal import Kind
 from softassay.core.clock import MINUTE, SECOND
 from softassay.core.status import BAD, GOOD, UNCERTAIN
 from softassay.service.intake import Intake
+from sparkplug_node import MS, field, metric, payload
 
 SETTINGS = '[sparkplug]\nnodes = ["G/+"]\ntag = "{metric}"\ncarries = "both"\n'
 

@@ -17,12 +17,12 @@ import paho.mqtt.client as paho
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from gateways import configured
-
 from live import Broker, Client
-from softassay.adapters.journal import Journal, Kind
+from softassay.adapters.journal import Journal
 from softassay.core.clock import format_time
 from softassay.core.warm_up import compile_engine
-from softassay.service.serve import Service, wall_clock
+from softassay.service.serve import Service
+from softassay.service.steady_clock import wall_clock
 
 TAGS = [f"Col1.PLC.TI{number}" for number in range(100)]
 TOPICS = ["softassay/tags/#", "iotgateway"]
@@ -80,7 +80,7 @@ def service(folder, port, values):
     async def run(journal):
         running = Service(configured(text, inputs=TAGS), journal)
         start, task = clocks(), asyncio.create_task(running.links.keep_connected())
-        while running.station.received[Kind.READING] < values:
+        while running.station.counts["readings"] < values:
             await asyncio.sleep(0.005)
         task.cancel()
         return start, clocks()

@@ -5,11 +5,11 @@ import subprocess
 import time
 
 import pytest
-from gateways import sensor_text
-from sparkplug_node import metric, payload
 
+from gateways import sensor_text
 from live import Client, needs_mosquitto
 from softassay.core.clock import MINUTE
+from sparkplug_node import metric, payload
 from support import SOFTASSAY, softassay, wait_for
 
 KEPWARE = '[[source]]\npreset = "kepware"\ntopic = "iotgateway"\n'

@@ -1,6 +1,6 @@
 import pytest
-from gateways import MIDNIGHT, configured
 
+from gateways import MIDNIGHT, configured
 from softassay.core.clock import SECOND
 from softassay.core.lab_book import Receipt
 from softassay.core.predictions import Prediction

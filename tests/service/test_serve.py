@@ -13,7 +13,7 @@ from softassay.core.clock import HOUR, MINUTE, format_time
 from softassay.core.events import Events
 from softassay.service.config import load_config
 from softassay.service.play import script
-from softassay.service.serve import wall_clock
+from softassay.service.steady_clock import wall_clock
 from support import plant, softassay, wait_for
 
 SENSOR = """
@@ -37,7 +37,7 @@ def replayed(service):
     """A history with some late readings, and the rows that replay makes of it."""
     readings, labs, _ = plant(150)
     late = [(*row[:2], row[2] + 5 * HOUR * (index % 17 == 5), *row[3:]) for index, row in enumerate(readings[:-20])]
-    history, out = Events.from_rows(late + readings[-20:] + labs[:-1]), service.folder / "out.parquet"
+    history, out = Events.from_rows(late + readings[-20:] + labs[:-1]).by_arrival(), service.folder / "out.parquet"
     service.configure(FROM_DATA)
     pq.write_table(long_table(history), service.folder / "history.parquet")
     softassay("replay", service.config, service.folder / "history.parquet", "--out", out, check=True)

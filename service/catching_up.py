@@ -1,0 +1,74 @@
+"""Brings engines through recorded events. The service, `replay` and `train` all do it this way."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from softassay.adapters.commands import Command
+from softassay.adapters.journal import Event, Kind
+from softassay.core.clock import FOREVER
+from softassay.core.engine import Engine
+from softassay.core.events import Events, Row
+from softassay.core.lab_book import LabBook, Receipt
+from softassay.core.predictions import Predictions
+
+INSTANTS_PER_STEP = 20_000
+
+
+def row_of(lab: Event) -> Row:
+    return lab.name, lab.time, lab.arrived, math.nan if lab.value is None else lab.value, lab.quality
+
+
+def apply(engine: Engine, event: Event) -> Receipt | None:
+    """Give an engine a lab or a command, if it concerns it."""
+    if event.kind == Kind.LAB and event.name in engine.book.entries:
+        return engine.add_lab(row_of(event))
+    if event.kind == Kind.COMMAND and event.name == engine.sensor.name and (lab := obey(engine.book, event)):
+        engine.follow_book(*lab, event.arrived)
+    return None
+
+
+def obey(book: LabBook, event: Event) -> tuple[str, int] | None:
+    """Apply a command to a lab book. Returns the output and sample time of the lab that it changed, if any."""
+    command = Command.of(event)
+    if command.action in ("freeze", "resume"):
+        book.set_frozen(command.action == "freeze", event.arrived)
+    elif command.action in ("reject", "restore") and command.output in book.entries and command.sample_time is not None:
+        book.set_rejected(command.output, command.sample_time, command.action == "reject")
+        return command.output, command.sample_time
+    return None
+
+
+def catch_up(engines: dict[Engine, int], readings: Iterable[Events], until: int) -> None:
+    """Each engine, which has its labs, takes the readings that arrived after its time, and skips to `until`."""
+    for batch in readings:
+        for engine, arrived_after in engines.items() if len(batch) else ():
+            engine.add_readings(batch.arriving(arrived_after, FOREVER))
+            engine.skip(min(int(batch.arrived[-1]) - 1, until))
+    for engine in engines:
+        engine.skip(until)
+
+
+class Playback:
+    """An engine, which has its labs, and the readings that it has yet to be given."""
+
+    def __init__(self, engine: Engine, readings: Iterable[Events]) -> None:
+        self.engine, self._readings = engine, iter(readings)
+        self._complete_until = -FOREVER
+
+    def skip(self, until: int) -> None:
+        for end in self._steps(until, FOREVER):
+            self.engine.skip(end)
+
+    def predict(self, until: int) -> Iterator[Predictions]:
+        for end in self._steps(until, INSTANTS_PER_STEP * self.engine.sensor.period):
+            yield self.engine.advance(end)
+
+    def _steps(self, until: int, longest: int) -> Iterator[int]:
+        while self.engine.next_instant <= until:
+            if self._complete_until >= self.engine.next_instant:
+                yield min(until, self._complete_until, self.engine.next_instant + longest)
+            elif (batch := next(self._readings, None)) is None:
+                self._complete_until = FOREVER
+            elif len(batch):
+                self.engine.add_readings(batch)
+                self._complete_until = int(batch.arrived[-1]) - 1

@@ -1,0 +1,60 @@
+"""How a live sensor is doing, as plain data: what `softassay status` prints and the metrics are made from."""
+
+import math
+from typing import Any
+
+from softassay.core.clock import NEVER, SECOND
+from softassay.core.conditioning import Fault
+from softassay.core.engine import Engine
+from softassay.core.scores import recent_checks, score
+from softassay.service.post import Post, Seat
+
+ROLLING_LABS, LABS_SHOWN = 30, 5
+
+
+def readout(post: Post) -> dict[str, Any]:
+    seats = {role: seat for role, seat in (("live", post.live), ("shadow", post.shadow)) if seat and not seat.broken}
+    # Two models are compared on the same labs, and only on labs that neither was trained on.
+    since = max([seat.engine.model.cutoff for seat in seats.values() if seat.engine.model], default=NEVER)
+    engine = post.live.engine
+    return {
+        "sensor": post.sensor.name,
+        "frozen": engine.book.frozen,
+        "predictions": [row._asdict() for row in post.latest],
+        "models": {role: _model(seat, since) for role, seat in seats.items()},
+        "tags": {} if post.live.broken else _tags(engine),
+        "labs": {
+            output: [{"time": time, **entries[time]._asdict()} for time in sorted(entries)[-LABS_SHOWN:]]
+            for output, entries in engine.book.entries.items()
+        },
+    }
+
+
+def _model(seat: Seat, since: int) -> dict[str, Any]:
+    learner, outputs = seat.engine.learner, {}
+    for column, (name, bias) in enumerate(zip(seat.engine.sensor.output_names, learner.bias.tolist(), strict=True)):
+        recent = recent_checks(seat.engine.ledger.checks or {}, column, since, ROLLING_LABS)
+        scores = score(recent)
+        outputs[name] = {
+            "learned": learner.labs[column],
+            "lab_due": learner.lab_due(column),
+            "scored": scores.scored,
+            "rmse": scores.model.rmse,
+            "last_lab_rmse": scores.last_lab.rmse,
+            "coverage": scores.coverage,
+            "residual": float(recent.lab[-1] - recent.value[-1]) if len(recent.lab) else math.nan,
+            "bias": bias if learner.labs[column] >= learner.settings.warm_up else math.nan,
+        }
+    return {"identity": seat.model or "untrained", "support_vectors": learner.support_vectors, "outputs": outputs}
+
+
+def _tags(engine: Engine) -> dict[str, dict[str, Any]]:
+    """Per tag, as of the last instant: its fault, and its age in seconds."""
+    instant, features = engine.next_instant - engine.sensor.period, engine.features
+    faults = engine.timeline.at(instant).faults[0].tolist()
+    checkpoint = engine.timeline.checkpoints.at_or_before(instant)
+    heard = (checkpoint[1] if checkpoint else features.blank()).channels["heard"].tolist()
+    return {
+        tag: {"fault": str(Fault(fault)), "age": math.nan if time == NEVER else (instant - time) / SECOND}
+        for tag, fault, time in zip(features.channel_tags, faults, heard, strict=False)
+    }

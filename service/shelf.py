@@ -1,0 +1,75 @@
+"""What the store keeps beside the record: model files, and checkpoints that spare a restart the whole record."""
+
+import functools
+import hashlib
+import logging
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from softassay.adapters.commands import UNTRAINED
+from softassay.adapters.files import replacing
+from softassay.adapters.model_archive import Arrays, read_archive, write_archive
+from softassay.adapters.model_file import read_models
+from softassay.core.errors import InputError
+from softassay.core.model import Model
+from softassay.core.spec import Sensor
+
+log = logging.getLogger(__name__)
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
+
+
+@functools.cache
+def _engine_version() -> bytes:
+    """A checkpoint holds the engine's insides, so any change to that code makes it void."""
+    sources = sorted((each for each in files("softassay.core").iterdir() if each.name.endswith(".py")), key=str)
+    return _digest(*(each.read_bytes() for each in sources)).encode()
+
+
+def wiring_of(sensor: Sensor) -> str:
+    """The same for two sensors that make the same features of the same readings."""
+    kept = {"inputs": {"__all__": set(type(sensor.inputs[0]).model_fields) - {"gain"}}, "tags": True, "running": True}
+    text = sensor.model_dump_json(include=kept, exclude_defaults=True)  # type: ignore[arg-type]
+    return _digest(text.encode(), f"{sensor.period} {sensor.response}".encode())
+
+
+class Shelf:
+    def __init__(self, store: Path) -> None:
+        self._models, self._checkpoints = store / "models", store / "checkpoints"
+        self._read = functools.lru_cache(maxsize=2)(read_models)
+
+    def keep_models(self, contents: bytes) -> tuple[str, dict[str, Model]]:
+        """Copy in a model file, and return its identity with what it holds."""
+        identity = _digest(contents)
+        path = self._models / f"{identity}.npz"
+        with replacing(path) as draft:
+            draft.write_bytes(contents)
+            try:
+                return identity, read_models(draft)
+            except InputError as error:
+                raise InputError(str(error).replace(str(draft), "the model file")) from None
+
+    def model(self, identity: str, sensor: str) -> Model | None:
+        return None if identity == UNTRAINED else self._read(self._models / f"{identity}.npz")[sensor]
+
+    def checkpoint_path(self, sensor: Sensor, model: str) -> Path:
+        return (
+            self._checkpoints / f"{_digest(sensor.model_dump_json().encode(), model.encode(), _engine_version())}.npz"
+        )
+
+    def save_checkpoint(self, path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+        write_archive(path, "serve", header, arrays)
+
+    def load_checkpoint(self, path: Path) -> tuple[dict[str, Any], Arrays] | None:
+        try:
+            return read_archive(path, "serve") if path.exists() else None
+        except InputError:
+            log.warning("the checkpoint %s is damaged, so its sensor is rebuilt from the record", path)
+            return None
+
+    def keep_only_checkpoints(self, paths: set[Path]) -> None:
+        for path in set(self._checkpoints.glob("*")) - paths:
+            path.unlink()
