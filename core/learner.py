@@ -153,7 +153,7 @@ class Learner:
     def learn(
         self, inputs: ArrayLike, labs: ArrayLike, times: ArrayLike | None = None, held: Flags | None = None
     ) -> None:
-        """Learn (samples, features) and (samples, outputs), in order."""
+        """Learn (samples, features) and (samples, outputs), in order. Each is first predicted, to judge its lab."""
         rows, inputs_missing = _table(inputs, self.features, "inputs")
         results, labs_missing = _table(labs, self.outputs, "labs")
         if len(rows) != len(results):

@@ -83,7 +83,7 @@ def _parity(labs: Comparison) -> go.Figure:
 
 
 def _residuals(labs: Comparison) -> go.Figure:
-    return _over_time("Residual: lab less estimate", labs.time, labs.lab - labs.value, "markers")
+    return _over_time("Residual", labs.time, labs.lab - labs.value, "markers")
 
 
 def _over_time(title: str, times: Ints, values: Floats, mode: str) -> go.Figure:

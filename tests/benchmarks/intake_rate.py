@@ -1,26 +1,22 @@
 """How fast the service takes messages, beside a paho subscriber that only counts them.
 
-Each reads the same backlog from mosquitto at QoS 1. Rates are per second of the reader's CPU time, and of wall time.
+Each reads the same backlog from mosquitto at QoS 1.
 """
 
 import asyncio
 import contextlib
 import json
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import paho.mqtt.client as paho
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
 from gateways import configured
 from live import Broker, Client
 from softassay.adapters.journal import Journal
 from softassay.core.clock import format_time
-from softassay.core.warm_up import compile_engine
 from softassay.service.serve import Service
 from softassay.service.steady_clock import wall_clock
 
@@ -55,10 +51,6 @@ def backlog(folder, message, count):
         yield broker.port
 
 
-def clocks():
-    return time.process_time(), time.perf_counter()
-
-
 def bare(_folder, port, values):
     client, heard = paho.Client(paho.CallbackAPIVersion.VERSION2, "reader", clean_session=False), 0
 
@@ -68,10 +60,10 @@ def bare(_folder, port, values):
         if heard == values:
             client.disconnect()
 
-    client.on_message, start = count, clocks()
+    client.on_message, start = count, time.perf_counter()
     client.connect("127.0.0.1", port)
     client.loop_forever()
-    return start, clocks()
+    return start, time.perf_counter()
 
 
 def service(folder, port, values):
@@ -79,32 +71,30 @@ def service(folder, port, values):
 
     async def run(journal):
         running = Service(configured(text, inputs=TAGS), journal)
-        start, task = clocks(), asyncio.create_task(running.links.keep_connected())
+        start, task = time.perf_counter(), asyncio.create_task(running.links.keep_connected())
         while running.station.counts["readings"] < values:
             await asyncio.sleep(0.005)
         task.cancel()
-        return start, clocks()
+        return start, time.perf_counter()
 
     with contextlib.closing(Journal(folder / "state")) as journal:
         return asyncio.run(run(journal))
 
 
-def main():
-    compile_engine()
+def intake_rows():
     cases = (bare, one_value, 20_000, 1), (service, one_value, 20_000, 1), (service, hundred_values, 2000, 100)
     rates = {case: [] for case in cases}
     for case in cases * ROUNDS:
         reader, message, count, size = case
         with tempfile.TemporaryDirectory() as folder, backlog(Path(folder), message, count) as port:
-            starts, ends = reader(Path(folder), port, count * size)
-        rates[case].append([count * size / (end - start) for start, end in zip(starts, ends, strict=True)])
-    medians = [list(map(statistics.median, zip(*rounds, strict=True))) for rounds in rates.values()]
-    for (reader, message, *_), (cpu, wall) in zip(cases, medians, strict=True):
-        print(
-            f"{reader.__name__:8}{message.__name__:15}values/s: CPU {cpu:8,.0f} ({cpu / medians[0][0]:5.2f}x), "
-            f"wall {wall:8,.0f} ({wall / medians[0][1]:5.2f}x)"
+            start, end = reader(Path(folder), port, count * size)
+        rates[case].append(count * size / (end - start))
+    counting, single, batched = (statistics.median(rounds) for rounds in rates.values())
+    for size, rate in (("one value", single), ("100 values", batched)):
+        peer = f"paho that only counts, {counting:,.0f} messages/s"
+        yield (
+            f"`serve`: {size} per QoS 1 message, journalled",
+            f"{rate:,.0f} values/s",
+            peer,
+            f"{rate / counting:.2f}x its rate",
         )
-
-
-if __name__ == "__main__":
-    main()
