@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,7 @@ def find_inputs(table: pa.Table, wanted: Wanted, tell: Callable[[str], None]) ->
         levels = sorted(_labels(column).drop_null().unique().to_pylist()) if categories else []
         asked_for = name in (*wanted.inputs, *wanted.categorical)
         if len(levels) > min(MOST_LEVELS, len(table) / 2):
-            fault = f"it has {len(levels)} different values, too many for categories"
+            fault = f"it has {len(levels):,} different texts, such as {levels[0]!r}: too many for categories"
         elif not levels and (categories or np.isnan(numbers(table, name)).all()):
             fault = "it is empty"
         elif not (levels or asked_for) and ROW_NUMBER.fullmatch(name) and (np.diff(numbers(table, name)) > 0).all():
@@ -93,6 +94,9 @@ def numbers(table: pa.Table, name: str) -> Floats:
 
 
 def _labels(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spellings that differ only in letter case, spacing, Unicode form or a final stop are one category."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
-    return column.cast(pa.string())
+    cells = column.cast(pa.string()).to_pylist()
+    plain = {cell: " ".join(normalize("NFKC", cell).casefold().split()).rstrip(".") for cell in set(cells) if cell}
+    return pa.chunked_array([[plain.get(cell) or None for cell in cells]], pa.string())

@@ -53,9 +53,12 @@ def find_shape(rows: Floats, target: Floats, seed: int, logs: bool = True, used:
         stretch = np.log(outputs.gain[moves]).sum() - np.log(target[few][:, log_target]).mean(axis=0).sum()
         trials.append((misfit - (len(few) - 1) * stretch, point, scaled, values, log_inputs, log_target))
     _, point, scaled, values, log_inputs, log_target = min(trials, key=lambda trial: trial[0])
-    fits = {name: _likeliest(scaled[many], values[many], name, point, 15) for name in ("matern", "rbf")}
-    name = min(fits, key=lambda each: fits[each][0])
-    *weights, noise, linear = np.exp(fits[name][1]).tolist()
+    # What looked like noise on a few rows may be fine detail on many, so one search starts from that view.
+    detailed = np.append(np.maximum(point[:-2], _prior_mean(len(point) - 2)[:-2] + 1), [point[-2] - 4, point[-1]])
+    starts = ("matern", point), ("rbf", point), ("matern", detailed)
+    fits = [(*_likeliest(scaled[many], values[many], name, start, 15), name) for name, start in starts]
+    _, point, name = min(fits, key=lambda fit: fit[0])
+    *weights, noise, linear = np.exp(point).tolist()
     size = math.hypot(*weights)
     relevance = np.zeros(len(used))
     relevance[used] = np.array(weights) / size

@@ -75,7 +75,7 @@ def tune(
         shape = shape or find_shape(rows, target, seed)
         folds = None if cv is None else list(check_cv(cv).split(rows, values))
         if method == "svr" and folds is None:
-            folds = shuffled_folds(len(rows), 10 if len(rows) < 100 else 5 if len(rows) < 500 else 3, seed)
+            folds = shuffled_folds(len(rows), 5 if len(rows) < 500 else 3, seed)
         if method == "lmnnr":
             relevance = shape.relevance.copy()
             relevance[np.argsort(-relevance, kind="stable")[NEIGHBOUR_INPUTS:]] = 0

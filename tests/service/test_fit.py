@@ -96,7 +96,7 @@ def test_doubtful_rows_are_never_good_and_text_stays_text(model, tmp_path):
     columns = {
         "a": [0, 9, "", 0, ""],
         "b": [0, 0, 0, 0, ""],
-        "shape": ["rod", "rod", "rod", "cube", ""],
+        "shape": ["Rod.", "rod", "rod", "cube", ""],
         "=note": ["=1+1", "@x", "c", "d", "e"],
     }
     rows = records(run("predict", model, write(tmp_path / "new.csv", columns)).stdout)

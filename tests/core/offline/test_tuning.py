@@ -84,3 +84,9 @@ def test_forward_folds_never_fit_on_the_same_instant_or_later():
     folds = forward_folds(times, 10)
     assert all(times[fitted].max() < times[held].min() for fitted, held in folds)
     assert np.concatenate([held for _, held in folds]).tolist() == list(range(len(folds[0][0]), 90))
+
+
+def test_fine_detail_is_not_taken_for_noise():
+    x = np.random.default_rng(0).uniform(size=(500, 3))
+    y = 4 * x[:, 0] + 0.2 * np.sin(25 * x[:, 1]) * np.sin(25 * x[:, 2])
+    assert np.std(tune("lssvr", x, y).left_out_ - y) < 0.05
