@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from softassay.core.arrays import Floats, Ints
 from softassay.core.offline.base import require
-from softassay.core.offline.baselines import BASELINES, baseline
 from softassay.core.offline.measures import Measures, measure
+from softassay.core.offline.peers import PEERS, peer
 from softassay.core.offline.relevance import Shape, find_shape
 from softassay.core.offline.selection import choose_inputs
 from softassay.core.offline.tuning import ESTIMATORS, FEWEST_ROWS, tune
 from softassay.core.offline.validation import Fold, forward_folds, shuffled_folds
 
-METHODS = (*ESTIMATORS, *BASELINES)
+METHODS = (*ESTIMATORS, *PEERS)
 INNER_FOLDS = 4
 
 
@@ -68,8 +68,8 @@ class Fitter:
         # With too few instants to go forward, shuffled folds can only mislead the tuner, not the score.
         folds = self.examples.folds(INNER_FOLDS, recipe.seed) or shuffled_folds(len(rows), INNER_FOLDS, recipe.seed)
         with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            if method in BASELINES:
-                return baseline(method, folds, recipe.seed).fit(rows, target)
+            if method in PEERS:
+                return peer(method, folds, recipe.seed).fit(rows, target)
             options: dict[str, Any] = {
                 name: getattr(recipe, name) for name in ("seed", "budget", "objective", "search")
             }

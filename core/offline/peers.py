@@ -14,10 +14,10 @@ from sklearn.preprocessing import StandardScaler
 
 from softassay.core.offline.validation import Fold
 
-BASELINES = ("linear", "knn", "mlp", "random_forest")
+PEERS = ("linear", "knn", "mlp", "random_forest")
 
 
-def baseline(name: str, folds: list[Fold], seed: int) -> Any:
+def peer(name: str, folds: list[Fold], seed: int) -> Any:
     """Not yet fitted. k-NN will be tuned on `folds`."""
     match name:
         case "linear":
