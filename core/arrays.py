@@ -1,9 +1,11 @@
 """Array types, and the one way this project compiles a function."""
 
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,11 +19,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
-def compiled(function: Function) -> Function:
+@functools.cache
+def source_digest() -> str:
+    """Of all of `core`."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))).hexdigest()
+
+
+def compiled(function: Function, **options: bool) -> Function:
     """Compile with numba, cached on disk. Sums may be reordered, so they vectorise; NaN keeps its meaning."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    import numba  # Slow to import, and some commands need only the types.
+
+    # numba's cache notices a change in a function's own file, but not in those it calls. Its name is in the key.
+    function.__qualname__ += f"_{source_digest()[:8]}"
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 def inlined(function: Function) -> Function:
     """The same, for a short loop that its callers run many times."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True)(function))
+    return compiled(function, forceinline=True)
+
+
+def writable(array: Records) -> Records:
+    """numba would compile a function again for a read-only or strided array."""
+    return array if array.flags.carray else array.copy()

@@ -15,12 +15,12 @@ class Checkpoints(Generic[State]):
         self.positions: list[int] = []
         self.states: list[State] = []
         self._slack, self._widest = slack, widest
-        self._thinned_to = 0
+        self._cursor = 0
 
     def add(self, position: int, state: State) -> None:
         self.positions.append(position)
         self.states.append(state)
-        if len(self.positions) > 1.2 * self._thinned_to:
+        for _ in range(4):
             self._thin()
 
     def at_or_before(self, position: int) -> tuple[int, State] | None:
@@ -40,10 +40,10 @@ class Checkpoints(Generic[State]):
         return self.positions[0]
 
     def _thin(self) -> None:
-        positions, kept = self.positions, [0]
-        for index in range(1, len(positions)):
-            following = positions[index + 1] if index + 1 < len(positions) else FOREVER
-            if following - positions[kept[-1]] > min(self._slack * (positions[-1] - following), self._widest):
-                kept.append(index)
-        self.positions, self.states = [positions[i] for i in kept], [self.states[i] for i in kept]
-        self._thinned_to = len(kept)
+        """Look at one more state. Going round a few at each `add` spreads the work evenly."""
+        positions = self.positions
+        index = self._cursor = self._cursor - 1 if 1 < self._cursor < len(positions) else len(positions) - 2
+        if index > 0:
+            following = positions[index + 1]
+            if following - positions[index - 1] <= min(self._slack * (positions[-1] - following), self._widest):
+                del positions[index], self.states[index]

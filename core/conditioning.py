@@ -11,7 +11,7 @@ import numpy as np
 
 from softassay.core.arrays import Codes, Floats, Ints, Records, compiled
 from softassay.core.clock import FOREVER, NEVER
-from softassay.core.learner import LARGEST_VALUE
+from softassay.core.events import LARGEST_VALUE
 from softassay.core.spec import Tag
 from softassay.core.status import BAD, UNCERTAIN
 from softassay.core.track_record import GAPS_KEPT, usual_gap
@@ -95,12 +95,9 @@ def condition(
     Returns, each (periods, channels): the average, the last usable value, and the fault. A faulty channel holds its
     last usable value.
     """
-    average, latest = np.empty((2, len(ends), len(channels)))
-    faults = np.empty(average.shape, np.int8)
-    stops = np.searchsorted(readings["time"], ends, "right")
-    _condition(
-        channels, rules, readings, ends, stops, period, np.zeros(len(channels), _AVERAGE), average, latest, faults
-    )
+    shape = len(ends), len(channels)
+    average, latest, faults = np.empty(shape), np.empty(shape), np.empty(shape, np.int8)
+    _condition(channels, rules, readings, ends, period, np.zeros(len(channels), _AVERAGE), average, latest, faults)
     return average, latest, faults
 
 
@@ -110,7 +107,6 @@ def _condition(
     rules: Records,
     readings: Records,
     ends: Ints,
-    stops: Ints,
     period: int,
     sums: Records,
     average: Floats,
@@ -120,7 +116,9 @@ def _condition(
     superseded = np.zeros(len(readings), np.bool_)
     start = 0
     for row in range(len(ends)):
-        end, stop = ends[row], stops[row]
+        end, stop = ends[row], start
+        while stop < len(readings) and readings[stop]["time"] <= end:
+            stop += 1
         for c in range(len(channels)):
             total = sums[c]
             total["count"], total["next"], total["area"], total["span"] = 0, NEVER, 0.0, 0.0

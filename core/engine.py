@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softassay.core.arrays import Floats, Ints, Records
-from softassay.core.clock import NEVER, SECOND, round_down, round_up
+from softassay.core.clock import FOREVER, NEVER, SECOND, round_down, round_up
 from softassay.core.conditioning import READING
 from softassay.core.easing import Easing
 from softassay.core.events import Events, Row
@@ -187,16 +187,16 @@ class Engine:
     def _readings_arrived_by(self, time: int) -> tuple[Records, Ints]:
         if not self._waiting:
             return np.empty(0, READING), np.empty(0, np.int64)
-        waiting = Events.join(self._waiting).by_arrival()
-        count = int(waiting.arrived.searchsorted(time, "right"))
-        self._waiting = [waiting[count:]] if count < len(waiting) else []
-        return self.features.route(waiting[:count] if self._waiting else waiting)
+        waiting, self._waiting = Events.join(self._waiting).by_arrival(), []
+        if len(waiting) and waiting.arrived.item(-1) > time:
+            waiting, self._waiting = waiting.arriving(NEVER, time), [waiting.arriving(time, FOREVER)]
+        return self.features.route(waiting)
 
     def _predict(self, frame: Frame, changed: list[Pair]) -> list[Predictions]:
         """The learner is fixed between labs, so each such run of instants is one block."""
         parts, row, rows = [], 0, len(frame.time)
         while row < rows:
-            now = int(frame.time[row])
+            now = frame.time.item(row)
             if changed or (self.changes and self.changes[0].due <= now):
                 before = estimate(self.learner, frame.rows(slice(row, row + 1))) if self.easing.enabled else None
                 self._apply_changes(now, changed)
@@ -217,7 +217,7 @@ class Engine:
             change = heapq.heappop(self.changes)
             if change.time not in samples:
                 earlier = self.ledger.at(change.time)
-                samples[change.time] = earlier.labs.copy() if earlier else np.full(len(self.sensor.outputs), np.nan)
+                samples[change.time] = earlier.labs.copy() if earlier else np.array([np.nan] * len(self.sensor.outputs))
             samples[change.time][change.output] = change.value
         for time in sorted(samples):
             settled = self.settled.get(time)
@@ -225,8 +225,12 @@ class Engine:
 
     def _pair(self, time: int, labs: Floats) -> Pair:
         frame = self.timeline.at(round_down(time, self.sensor.period))
-        running = frame.unit[0] < Concern.RUNNING_UNKNOWN and self.timeline.running_at(time, frame)
+        running = frame.unit.item(0) < Concern.RUNNING_UNKNOWN and self.timeline.running_at(time, frame)
         excluded = self.model and any(start <= time <= end for start, end in self.model.excluded)
         return Pair(
-            time, labs, frame.features[0].copy(), np.tile(frame.held[0], STAGES), bool(running and not excluded)
+            time,
+            labs,
+            frame.features[0].copy(),
+            frame.held.repeat(STAGES, axis=0).ravel(),
+            bool(running and not excluded),
         )

@@ -11,6 +11,8 @@ from softassay.core.clock import MINUTE
 
 CLOCK_SKEW = 2 * MINUTE
 """How far ahead of its arrival an event's own time may be."""
+LARGEST_VALUE = 1e20
+"""Historians write larger numbers for "no value"."""
 
 Row = tuple[str, int, int, float, int]
 """One event: name, time, arrived, value, quality."""
@@ -44,7 +46,7 @@ class Events:
 
     @classmethod
     def join(cls, batches: Sequence["Events"]) -> "Events":
-        batches = [batch for batch in batches if len(batch)]
+        batches = batches if len(batches) == 1 else [batch for batch in batches if len(batch)]
         if len(batches) < 2:
             return batches[0] if batches else cls.from_rows([])
         names = batches[0].names
@@ -86,5 +88,5 @@ class Events:
 
     def by_arrival(self) -> Self:
         """Stable, so that of two events that arrived together the later still wins."""
-        in_order = (self.arrived[1:] >= self.arrived[:-1]).all()
-        return self if in_order else self[np.argsort(self.arrived, kind="stable")]
+        out_of_order = np.count_nonzero(self.arrived[1:] < self.arrived[:-1])
+        return self[np.argsort(self.arrived, kind="stable")] if out_of_order else self

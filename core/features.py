@@ -1,16 +1,17 @@
 """From checked tags to the learner's features: formulas, the running condition and the filter cascade."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from softassay.core.arrays import Codes, Flags, Floats, Ints, Records, compiled
+from softassay.core.arrays import Codes, Flags, Floats, Ints, Records, compiled, writable
 from softassay.core.clock import NEVER
 from softassay.core.conditioning import READING, Fault, condition, rules_of, unheard
-from softassay.core.events import CLOCK_SKEW, Events
+from softassay.core.events import CLOCK_SKEW, LARGEST_VALUE, Events
 from softassay.core.formula import Formula
-from softassay.core.learner import LARGEST_VALUE
 from softassay.core.spec import Sensor, Tag
 from softassay.core.status import Concern
 
@@ -88,7 +89,10 @@ class Features:
         self.channel_tags = [tag for tag, _ in self._channels]
         self.dead_times = np.array([dead_time for _, dead_time in self._channels], np.int64)
         self._rules = rules_of([self._tag(tag) for tag in self.channel_tags])
-        self._layers = _distinct_layers(self.channel_tags)
+        tags = self.channel_tags
+        self._channels_of = {tag: [channel for channel, each in enumerate(tags) if each == tag] for tag in tags}
+        self._routed_names: Sequence[str] = ()
+        self._routes = self._routes_of(())
         self._cascade = Cascade(sensor.period, sensor.response, [entry.filter for entry in sensor.inputs])
 
     def blank(self) -> Memory:
@@ -96,20 +100,26 @@ class Features:
 
     def route(self, readings: Events) -> tuple[Records, Ints]:
         """Readings as the channels see them, and when each arrived. Those too late or from the future are left out."""
-        delay = readings.arrived - readings.time
-        timely = (delay >= -CLOCK_SKEW) & (delay <= self.sensor.horizon)
-        channel = np.stack([readings.codes_in(layer) for layer in self._layers], axis=1)
-        source, layer = np.nonzero((channel >= 0) & timely[:, None])
-        routed = np.empty(len(source), READING)
-        routed["channel"] = channel = channel[source, layer]
-        routed["time"] = readings.time[source] + self.dead_times[channel]
-        routed["value"], routed["quality"] = readings.value[source], readings.quality[source]
-        return routed, readings.arrived[source]
+        if readings.names is not self._routed_names:
+            self._routed_names, self._routes = readings.names, self._routes_of(readings.names)
+        room = len(readings) * self._routes.shape[1]
+        routed, arrived = np.empty(room, READING), np.empty(room, np.int64)
+        columns: list[Records] = [readings.name, readings.time, readings.arrived, readings.value, readings.quality]
+        count = _route(self._routes, self.dead_times, self.sensor.horizon, routed, arrived, *map(writable, columns))
+        return routed[:count], arrived[:count]
+
+    def _routes_of(self, names: Sequence[str]) -> NDArray[np.int32]:
+        """A row of channels for each name, padded with -1."""
+        routes = np.full((len(names) + 1, max(map(len, self._channels_of.values()))), -1, np.int32)
+        for code, name in enumerate(names):
+            if channels := self._channels_of.get(name):
+                routes[code, : len(channels)] = channels
+        return routes
 
     def advance(self, memory: Memory, readings: Records, instants: Ints) -> Frame:
         """Move `memory` through consecutive `instants`, given the routed readings of their periods in time order."""
         average, latest, tag_faults = condition(memory.channels, self._rules, readings, instants, self.sensor.period)
-        inputs, held = average.take(self._direct, axis=1), tag_faults.take(self._direct, axis=1) != Fault.NONE
+        inputs, held = average.take(self._direct, axis=1), tag_faults.take(self._direct, axis=1).astype(bool)
         own_faults = np.zeros(inputs.shape, np.int8)
         for index, (formula, wiring) in self._derived.items():
             values = formula({tag: average[:, channel] for tag, channel in wiring.items()})
@@ -121,7 +131,7 @@ class Features:
             inputs[:, index], held[:, index] = np.where(usable, values, np.nan), tag_at_fault | ~usable
         unit = self._unit_state(memory, instants, average, latest, tag_faults)
         features = self._cascade.run(memory.stages, inputs, unit)
-        return Frame(instants, features, held, np.hstack([tag_faults, own_faults]), latest, unit)
+        return Frame(instants, features, held, np.concatenate([tag_faults, own_faults], axis=1), latest, unit)
 
     def still_running(self, latest: Floats, readings: Records, instant: int) -> bool:
         """Whether the unit runs after `readings`, which follow `instant` and its `latest` values within a period."""
@@ -161,11 +171,28 @@ class Features:
         return self._channels.setdefault((tag, dead_time), len(self._channels))
 
 
-def _distinct_layers(tags: list[str]) -> list[list[str]]:
-    """Copies of `tags`, blanked so that each entry is in one copy and no copy holds a name twice."""
-    repeat = [tags[:index].count(tag) for index, tag in enumerate(tags)]
-    layers = range(max(repeat) + 1)
-    return [[tag if repeat[index] == layer else "\0" for index, tag in enumerate(tags)] for layer in layers]
+@compiled
+def _route(
+    routes: NDArray[np.int32],
+    dead_times: Ints,
+    horizon: int,
+    routed: Records,
+    routed_arrived: Ints,
+    name: Ints,
+    time: Ints,
+    arrived: Ints,
+    value: Floats,
+    quality: Codes,
+) -> int:
+    count = 0
+    for i in range(len(name)):
+        for channel in routes[name[i]]:
+            if channel >= 0 and -CLOCK_SKEW <= arrived[i] - time[i] <= horizon:
+                reading = routed[count]
+                reading["channel"], reading["time"] = channel, time[i] + dead_times[channel]
+                reading["value"], reading["quality"], routed_arrived[count] = value[i], quality[i], arrived[i]
+                count += 1
+    return count
 
 
 @compiled

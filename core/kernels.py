@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softassay.core.arrays import Floats, compiled
+from softassay.core.arrays import Floats, compiled, inlined
 
 KERNELS = ("linear", "polynomial", "rbf", "matern", "exponential", "spline", "bspline")
 RADIAL = ("rbf", "matern", "exponential")
+_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 @compiled
@@ -18,12 +19,30 @@ def rbf(centres: Floats, point: Floats, width: float, out: Floats) -> None:
     count = len(out)
     for j in range(count):
         out[j] = 0.0
-    for feature in range(len(point)):
-        row, value = centres[feature], point[feature]
+    fours = len(point) // 4 * 4
+    for i in range(0, fours, 4):  # Four at a time, because storing the sums costs more than making them.
+        a, b, c, d = centres[i], centres[i + 1], centres[i + 2], centres[i + 3]
+        p, q, r, s = point[i], point[i + 1], point[i + 2], point[i + 3]
         for j in range(count):
-            out[j] += (row[j] - value) ** 2
+            out[j] += (a[j] - p) ** 2 + (b[j] - q) ** 2 + (c[j] - r) ** 2 + (d[j] - s) ** 2
+    for i in range(fours, len(point)):
+        a, p = centres[i], point[i]
+        for j in range(count):
+            out[j] += (a[j] - p) ** 2
+    rate = 0.5 / width**2
     for j in range(count):
-        out[j] = math.exp(-0.5 * out[j] / width**2)
+        out[j] = _exp(-rate * out[j])
+
+
+@inlined
+def _exp(exponent: float) -> float:
+    """Of a negative number, to 1e-14. Unlike the library's exp, a series is vectorised."""
+    exponent = max(exponent, -100.0)  # Subnormal numbers would slow later products.
+    doublings = np.rint(exponent * (1 / math.log(2)))
+    rest, total = exponent - doublings * math.log(2), 0.0
+    for term in _SERIES:
+        total = total * rest + term
+    return total * float(np.int64((np.int32(doublings) + 1023) << 52).view(np.float64))
 
 
 class Kernel(NamedTuple):
@@ -118,23 +137,13 @@ def bspline_terms(degree: int) -> Floats:
     return np.array([term / peak for term in terms])
 
 
-_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-
-
 @compiled
 def _decay(values: Floats, rate: float, rise: float = 0.0) -> Floats:
-    """(1 + rise value) exp(-rate value), to 1e-14. Unlike the library's exp, a series is vectorised."""
+    """(1 + rise value) exp(-rate value)."""
     out = np.empty(values.shape)
     source, target = values.ravel(), out.ravel()
     for j in range(len(source)):
-        # The floor keeps subnormal numbers, which are slow, out of later products.
-        exponent = max(-rate * source[j], -100.0)
-        doublings = np.rint(exponent * (1 / math.log(2)))
-        rest, total = exponent - doublings * math.log(2), 0.0
-        for term in _SERIES:
-            total = total * rest + term
-        scale = np.int64((np.int32(doublings) + 1023) << 52).view(np.float64)
-        target[j] = (1 + min(rise * source[j], 100.0)) * total * scale
+        target[j] = (1 + min(rise * source[j], 100.0)) * _exp(-rate * source[j])
     return out
 
 

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 from softassay.core.clock import FOREVER, format_duration, format_time
 from softassay.core.errors import InputError
-from softassay.core.events import CLOCK_SKEW, Row
-from softassay.core.learner import LARGEST_VALUE
+from softassay.core.events import CLOCK_SKEW, LARGEST_VALUE, Row
 from softassay.core.spec import Sensor
 from softassay.core.status import GOOD, STATUSES
 

@@ -8,19 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from softassay.core import bank
-from softassay.core.arrays import Codes, Flags, Floats, Ints, compiled
+from softassay.core.arrays import Codes, Flags, Floats, Ints, compiled, writable
 from softassay.core.envelope import INSIDE
 from softassay.core.errors import InputError
+from softassay.core.events import LARGEST_VALUE
 from softassay.core.recursion import INTERCEPT, OFFSET
 from softassay.core.scaling import FIRST_LABS
 from softassay.core.settings import Settings
-from softassay.core.status import STATUSES, Concern, reason_for, status_of
+from softassay.core.status import STATUS_WORDS, Concern, reason_for, status_of
 from softassay.core.track_record import NORMAL_QUANTILE, next_lab_due
 
 WINDOW = 1024
 """Labs per output that are kept for rescaling."""
-LARGEST_VALUE = 1e20
-"""Historians write such numbers for "no value"."""
 REFERENCE_SAMPLES = 32
 
 
@@ -159,10 +158,11 @@ class Learner:
         if len(rows) != len(results):
             raise InputError(f"{len(rows)} rows of inputs need as many rows of labs, not {len(results)}")
         if times is None:
-            stamps = self._next_time() + np.arange(float(len(rows)))
+            stamps = np.arange(first := self._next_time(), first + len(rows) - 0.5)
         else:
             stamps = _times(times, len(rows))
-            if (np.diff(stamps, prepend=self.window[-1].times[-1] if self.window else -np.inf) < 0).any():
+            ordered = (self.window[-1].times[-1:].tolist() if self.window else []) + stamps.tolist()
+            if ordered != sorted(ordered):
                 raise InputError("samples must come in time order")
         if self.baseline:
             results = results - self.baseline.predict_unseen(rows, stamps)
@@ -183,17 +183,20 @@ class Learner:
         if len(found.value) != 1:
             raise InputError("predict_one takes one sample; use predict for several")
         estimates = []
-        for value, half, concern in zip(*(column.tolist()[0] for column in found[:3]), strict=True):
+        for value, half, concern in zip(
+            *found.value.tolist(), *found.half_width.tolist(), *found.concern.tolist(), strict=True
+        ):
             detail = f"feature {found.outlier[0]}" if concern == Concern.EXTRAPOLATING else ""
-            status = STATUSES[(concern > 0) + (concern >= Concern.WARMING_UP)]
-            estimates.append(Estimate(value, value - half, value + half, status, reason_for(concern, detail)))
+            estimates.append(
+                Estimate(value, value - half, value + half, STATUS_WORDS[concern], reason_for(concern, detail))
+            )
         return estimates
 
     def predict(self, inputs: ArrayLike, times: ArrayLike | None = None, held: Flags | None = None) -> Estimates:
         """Estimates for (rows, features), learning nothing. `held` has the same shape."""
         rows, missing = _table(inputs, self.features, "inputs")
         found = self._estimate(
-            rows, np.full(len(rows), self._next_time()) if times is None else _times(times, len(rows))
+            rows, np.array([self._next_time()] * len(rows)) if times is None else _times(times, len(rows))
         )
         faulty, cold = missing or held is not None, min(self.labs) < self.settings.warm_up
         if faulty:
@@ -287,7 +290,7 @@ class Learner:
         return self._reliance[key]
 
     def _next_time(self) -> float:
-        return float(self.window[-1].times[-1]) + 1.0 if self.window else 0.0
+        return self.window[-1].times.item(-1) + 1.0 if self.window else 0.0
 
 
 def _rows(samples: Samples, start: int, stop: int | None) -> Samples:
@@ -303,12 +306,11 @@ def _times(times: ArrayLike, rows: int) -> Floats:
 
 def _table(values: ArrayLike, columns: int, what: str) -> tuple[Floats, bool]:
     """As (rows, columns), and whether any is missing."""
-    table = np.ascontiguousarray(values, dtype=np.float64)
-    if table.ndim == 1 and columns in (1, len(table)):
+    table = writable(np.asarray(values, np.float64))
+    if table.ndim < 2 and columns in (1, table.size):
         table = table.reshape(-1, columns)
     if table.ndim != 2 or table.shape[1] != columns:
         raise InputError(f"{what} must have {columns} columns, but their shape is {table.shape}")
-    table = table if table.flags.writeable else table.copy()  # numba would compile everything again for read-only.
     missing, too_large = _survey(table.ravel())
     if too_large:
         raise InputError(f"{what} must be within ±{LARGEST_VALUE:g}; use NaN for a missing value")

@@ -1,6 +1,7 @@
 """Labs with the features they pair with, in sample order, and a learner kept equal to having learned them so."""
 
 import bisect
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -89,7 +90,11 @@ class Ledger:
             del self.pairs[:count]
 
     def _learn(self, pair: Pair, *, latest: bool) -> None:
-        learner, seconds, held = self._learner, [pair.time / SECOND], pair.held[None] if pair.held.any() else None
+        learner, seconds, held = (
+            self._learner,
+            [pair.time / SECOND],
+            pair.held[None] if np.count_nonzero(pair.held) else None,
+        )
         since_checkpoint = self._index(pair.time) - self._index(self.checkpoints.positions[-1] + 1)
         if since_checkpoint >= CHECKPOINT_EVERY * (1 if latest else 8):
             self.checkpoints.add(self._learned_until, learner.copy())
@@ -104,4 +109,4 @@ class Ledger:
         self._learned_until = pair.time
 
     def _index(self, time: int) -> int:
-        return bisect.bisect_left(self.pairs, time, key=lambda pair: pair.time)
+        return bisect.bisect_left(self.pairs, time, key=operator.itemgetter(0))

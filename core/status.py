@@ -29,7 +29,7 @@ class Concern(IntEnum):
     SHUT_DOWN = 12
 
 
-WORDING = {
+WORDING: dict[int, str] = {
     Concern.NONE: "",
     Concern.WORSE_THAN_LAST_LAB: "recent errors are larger than those of holding the last lab",
     Concern.LAB_OVERDUE: "a lab is overdue",
@@ -50,6 +50,10 @@ def status_of(concern: Codes) -> Codes:
     return (concern > Concern.NONE).astype(np.int8) + (concern >= Concern.WARMING_UP).astype(np.int8)
 
 
+STATUS_WORDS = [STATUSES[status] for status in status_of(np.array(list(Concern), np.int8))]
+"""By concern."""
+
+
 def reason_for(concern: int, detail: str = "") -> str:
-    wording = WORDING[Concern(concern)]
+    wording = WORDING[concern]
     return f"{wording}: {detail}" if detail else wording

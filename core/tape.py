@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from softassay.core.arrays import Records
-from softassay.core.clock import NEVER
+from softassay.core.arrays import Ints, Records, compiled
+from softassay.core.clock import FOREVER, NEVER
 from softassay.core.conditioning import READING
 
 Recall = Callable[[int, int], Records]
@@ -21,18 +21,16 @@ class Tape:
         self._times = np.empty(0, np.int64)  # Searching the buffer's own strided column would copy it each time.
         self._first = self._stop = 0
 
-    def add(self, readings: Records) -> None:
-        """Take readings in arrival order."""
-        if len(readings) and readings["time"].min() <= self._start:
-            readings = readings[readings["time"] > self._start]
-        if not len(readings):
-            return
+    def add(self, readings: Records) -> int:
+        """Take readings in arrival order, and return the earliest of their times."""
         self._make_room(len(readings))
-        unsettled, stop = self._position(readings["time"].min()), self._stop + len(readings)
-        self._buffer[self._stop : stop] = readings
-        self._buffer[unsettled:stop] = _in_time_order(self._buffer[unsettled:stop])
-        self._times[unsettled:stop] = self._buffer["time"][unsettled:stop]
+        stop, earliest, in_order = _append(self._buffer, self._times, self._first, self._stop, readings, self._start)
+        if not in_order:
+            unsettled = self._position(earliest)
+            self._buffer[unsettled:stop] = _in_time_order(self._buffer[unsettled:stop])
+            self._times[unsettled:stop] = self._buffer["time"][unsettled:stop]
         self._stop = stop
+        return earliest
 
     def between(self, after: int, until: int) -> Records:
         recent = self._buffer[self._position(after) : self._position(until)]
@@ -53,6 +51,20 @@ class Tape:
             buffer, times = np.empty(2 * (kept + more), READING), np.empty(2 * (kept + more), np.int64)
             buffer[:kept], times[:kept] = self._buffer[self._first : self._stop], self._times[self._first : self._stop]
             self._buffer, self._times, self._first, self._stop = buffer, times, 0, kept
+
+
+@compiled
+def _append(
+    buffer: Records, times: Ints, first: int, stop: int, readings: Records, after: int
+) -> tuple[int, int, bool]:
+    earliest, in_order = FOREVER, True
+    for reading in readings:
+        earliest = min(earliest, reading["time"])
+        if reading["time"] > after:
+            in_order &= stop == first or times[stop - 1] <= reading["time"]
+            buffer[stop], times[stop] = reading, reading["time"]
+            stop += 1
+    return stop, earliest, in_order
 
 
 def _in_time_order(readings: Records) -> Records:

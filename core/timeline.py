@@ -43,30 +43,29 @@ class Timeline:
         self.arrived_by = arrived_by
         if not len(readings):
             return FOREVER
-        earliest = int(readings["time"].min())
-        self._tape.add(readings)
+        earliest = self._tape.add(readings)
         self.first_reading = min(self.first_reading, earliest)
         self.checkpoints.drop_after(earliest - 1)
-        self._recent = [frame for frame in self._recent if frame.time[-1] < earliest]
+        self._recent = [frame for frame in self._recent if frame.time.item(-1) < earliest]
         return earliest
 
     def frames(self, first: int, last: int) -> Iterator[Frame]:
         """The instants from `first` to `last`, in frames of bounded size."""
         period = self.period
-        blank = round_down(min(self.first_reading - 1, first - period), period), self.features.blank()
-        position, memory = self.checkpoints.at_or_before(first - period) or blank
+        position, memory = self.checkpoints.at_or_before(first - period) or self._blank(first - period)
         rows = max(1, FEATURES_PER_FRAME // self.features.count)
         while position < last:
             instants = np.arange(position + period, min(last, position + rows * period) + 1, period)
             before, memory = memory, memory.copy()
-            readings = self._tape.between(position, int(instants[-1]))
+            readings = self._tape.between(position, instants.item(-1))
             frame = self.features.advance(memory, readings, instants)
-            position = int(instants[-1])
+            position = instants.item(-1)
             if position > max(self.checkpoints.positions[-1:], default=NEVER) and position >= self.first_reading:
                 self.checkpoints.add(position, memory)
                 self._recent = [*self._recent[-1:], frame]
             if position >= first:
-                yield frame.rows(slice(max(0, (first - int(instants[0])) // period), None))
+                unwanted = len(instants) - 1 - (position - first) // period
+                yield frame.rows(slice(unwanted, None)) if unwanted > 0 else frame
             elif not len(readings) and np.array_equal(before.stages, memory.stages, equal_nan=True):
                 # The filters are at rest, so a long silence, or a leap of the clock, can be crossed at once.
                 following = self._tape.between(position, first)["time"][:1].tolist()
@@ -75,9 +74,8 @@ class Timeline:
     def at(self, instant: int) -> Frame:
         """A frame of one row."""
         for frame in self._recent:
-            if frame.time[0] <= instant <= frame.time[-1]:
-                row = (instant - int(frame.time[0])) // self.period
-                return frame.rows(slice(row, row + 1))
+            if 0 <= (row := (instant - frame.time.item(0)) // self.period) < len(frame.time):
+                return frame.rows(slice(row, row + 1)) if len(frame.time) > 1 else frame
         return next(self.frames(instant, instant))
 
     def running_at(self, time: int, frame: Frame) -> bool:
@@ -94,6 +92,9 @@ class Timeline:
             self._tape.forget(now - max(2 * self.period, 5 * MINUTE))
         elif oldest is not None:
             self._tape.forget(oldest)
+
+    def _blank(self, by: int) -> tuple[int, Memory]:
+        return round_down(min(self.first_reading - 1, by), self.period), self.features.blank()
 
     def _recall(self, after: int, until: int) -> Records:
         assert self._archive

@@ -3,6 +3,8 @@
 A packed matrix is the lower triangle of a symmetric one, row after row. A factor is an upper triangle, L transposed.
 """
 
+import numpy as np
+
 from softassay.core.arrays import Floats, compiled, inlined
 
 
@@ -35,8 +37,14 @@ def packed_row(packed: Floats, row: int) -> Floats:
 
 @compiled
 def quadratic_form(packed: Floats, vector: Floats) -> float:
-    total = 0.0
-    for i in range(len(vector)):
+    total, pairs = 0.0, len(vector) // 2 * 2
+    for i in range(0, pairs, 2):
+        upper, lower, p, q = packed_row(packed, i), packed_row(packed, i + 1), vector[i], vector[i + 1]
+        both = 0.0
+        for j in range(i + 1):
+            both += (p * upper[j] + q * lower[j]) * vector[j]
+        total += 2.0 * both - upper[i] * p * p + lower[i + 1] * q * q
+    for i in range(pairs, len(vector)):
         line = packed_row(packed, i)
         total += vector[i] * (2.0 * dot(line, vector) - line[i] * vector[i])
     return total
@@ -56,15 +64,21 @@ def symmetric_product(packed: Floats, vector: Floats, out: Floats) -> None:
 def solve_forward(factor: Floats, vector: Floats) -> None:
     """Overwrite `vector` with L^-1 vector."""
     for i in range(len(vector)):
-        vector[i] /= factor[i, i]
-        add_scaled(vector[i + 1 :], -vector[i], factor[i][i + 1 :])
+        solved = vector[i] = vector[i] * (1.0 / factor[i, i])  # The reciprocal need not wait for the last step.
+        for j in range(np.uint64(i + 1), np.uint64(len(vector))):  # Unsigned, so numba drops its negative-index test.
+            vector[j] -= solved * factor[i, j]
 
 
 @compiled
 def solve_backward(factor: Floats, vector: Floats) -> None:
     """Overwrite `vector` with L'^-1 vector."""
+    latest = 0.0
     for i in range(len(vector) - 1, -1, -1):
-        vector[i] = (vector[i] - dot(vector[i + 1 :], factor[i][i + 1 :])) / factor[i, i]
+        # The entry just solved is kept out of the sum, which would otherwise wait for it to be stored.
+        total = vector[i] - (factor[i, i + 1] * latest if i + 1 < len(vector) else 0.0)
+        for j in range(np.uint64(i + 2), np.uint64(len(vector))):
+            total -= factor[i, j] * vector[j]
+        latest = vector[i] = total * (1.0 / factor[i, i])
 
 
 @inlined

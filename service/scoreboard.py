@@ -8,7 +8,7 @@ from rich.table import Table
 
 from softassay.adapters.journal import Event, Kind
 from softassay.core.arrays import Floats, Ints
-from softassay.core.clock import format_time
+from softassay.core.clock import format_time, round_up
 from softassay.core.lab_book import LabBook
 from softassay.core.predictions import Predictions
 from softassay.core.scores import Comparison, compare, score
@@ -22,7 +22,7 @@ REFUSALS_SHOWN = 10
 
 class Scoreboard:
     def __init__(
-        self, sensor: Sensor, entries: Iterable[Event], *, every: int = 0, excluded: Sequence[tuple[int, int]] = ()
+        self, sensor: Sensor, entries: Iterable[Event], *, every: int = 1, excluded: Sequence[tuple[int, int]] = ()
     ) -> None:
         """Keeps the instants that labs pair with and, for a trend, one in `every` of the others."""
         self.sensor, self.book, self.support_vectors = sensor, LabBook(sensor), 0
@@ -41,10 +41,15 @@ class Scoreboard:
         self._instants: list[Ints] = [np.empty(0, np.int64)]
         self._bands: list[Floats] = [np.empty((3, 0, len(sensor.outputs)))]
 
+    def instants(self, first: int, last: int) -> list[int]:
+        """Those that it would keep."""
+        step = self._every * self.sensor.period
+        kept = np.union1d(self._wanted, np.arange(round_up(first, step), last + 1, step))
+        return [instant for instant in kept.tolist() if first <= instant <= last]
+
     def note(self, predictions: Predictions) -> None:
-        wanted = np.isin(predictions.time, self._wanted)
-        if self._every:
-            wanted |= predictions.time // self.sensor.period % self._every == 0
+        paired = self._wanted.searchsorted(predictions.time, "right") > self._wanted.searchsorted(predictions.time)
+        wanted = paired | (predictions.time // self.sensor.period % self._every == 0)
         self._instants.append(predictions.time[wanted])
         self._bands.append(np.array([predictions.value[wanted], predictions.low[wanted], predictions.high[wanted]]))
         self.statuses += [np.bincount(column, minlength=len(STATUSES)) for column in predictions.status.T]

@@ -107,7 +107,7 @@ def train_sensor(sensor: Sensor, past: Past, plan: Plan, advance: Callable[[floa
             advance(0.25 * (done - shown[0]))
             shown[0] = done
 
-        trial = run_trial(sensor, past, [(split, early)], on_predictions)
+        trial = run_trial(sensor, past, [(split, early)], on_predictions, every_instant=False)
         scores = {name: score(each) for name, each in trial.scoreboard.comparisons().items()}
         final = replace(
             _fit(draft, Labs.of(sensor, pairs), plan.method, effort),

@@ -1,6 +1,6 @@
 """One sensor's run through history, scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from softassay.core.engine import Engine
@@ -8,10 +8,13 @@ from softassay.core.ledger import Pair
 from softassay.core.model import Model
 from softassay.core.predictions import Predictions
 from softassay.core.spec import Sensor
+from softassay.service.catching_up import Playback
 from softassay.service.past import Past
 from softassay.service.scoreboard import Scoreboard
 
 TREND_POINTS = 6000
+WORTH_SKIPPING = 10
+"""Fewer instants in a row are quicker to predict than to skip."""
 
 
 @dataclass
@@ -31,8 +34,13 @@ def run_trial(
     past: Past,
     models: Sequence[tuple[int, Model | None]],
     on_predictions: Callable[[Predictions, float], None],
+    *,
+    every_instant: bool = True,
 ) -> Trial:
-    """Each model predicts from its time on. `on_predictions` is also told the share of the run that is done."""
+    """Each model predicts from its time on. `on_predictions` is also told the share of the run that is done.
+
+    Without `every_instant`, a long run may predict only the instants that the scoreboard keeps.
+    """
     first, last = past.span(sensor)
     first = max(first, models[0][0])
     excluded = models[0][1].excluded if models[0][1] else ()
@@ -47,9 +55,17 @@ def run_trial(
         playback.skip(start - 1)
         if earlier:
             playback.engine.take_over(earlier.engine)
-        for predictions in playback.predict(min(end, last)):
+        until = min(end, last)
+        sampled = _sampled(playback, scoreboard.instants(max(start, first), until))
+        for predictions in playback.predict(until) if every_instant or every < WORTH_SKIPPING else sampled:
             scoreboard.note(predictions)
             on_predictions(predictions, (playback.engine.next_instant - first) / (last + sensor.period - first))
     assert trial
     scoreboard.support_vectors = trial.engine.learner.support_vectors
     return trial
+
+
+def _sampled(playback: Playback, instants: list[int]) -> Iterator[Predictions]:
+    for instant in instants:
+        playback.skip(instant - 1)
+        yield from playback.predict(instant)

@@ -13,7 +13,7 @@ from softassay.adapters.exports.options import ReadOptions
 from softassay.adapters.exports.sheet import Chunk, NoTableError, Sheet, as_text, flags
 from softassay.adapters.exports.times import TIME, TimeReader
 from softassay.core.clock import NEVER
-from softassay.core.learner import LARGEST_VALUE
+from softassay.core.events import LARGEST_VALUE
 
 
 def table_of(sheet: Sheet, options: ReadOptions, notes: Notes) -> pa.Table:

@@ -16,8 +16,7 @@ from softassay.adapters.exports.sheet import Chunk, Sheet, as_text, distinct, fl
 from softassay.adapters.exports.times import TimeReader
 from softassay.core.arrays import Codes, Flags, Ints
 from softassay.core.clock import NEVER
-from softassay.core.events import Events
-from softassay.core.learner import LARGEST_VALUE
+from softassay.core.events import LARGEST_VALUE, Events
 from softassay.core.status import BAD
 
 

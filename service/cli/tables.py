@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from softassay.adapters.exports.options import ReadOptions
-from softassay.service.cli.app import ReportFile, app
+from softassay.service.cli.app import ReportFile, Scheduler, app
 from softassay.service.cli.files import with_reading_options
 
 TableFile = Annotated[Path, Argument(metavar="TABLE", help="A Parquet, CSV or xlsx table with a row per sample.")]
@@ -41,16 +41,19 @@ def fit(
     logs: Annotated[bool, Option(help="Try log scales for positive columns.")] = True,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     jobs: Annotated[int | None, Option(min=1, help="Cores to use; by default all.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Tune and compare offline estimators on a table."""
     from softassay.core.offline.comparison import Recipe
     from softassay.service.columns import Wanted
     from softassay.service.fit import Outputs, Plan, fit
+    from softassay.service.workers import workers
 
     wanted = Wanted(target, inputs or (), ignore or (), categorical or ())
     recipe = Recipe(seed, budget, objective, search, logs, select_inputs)
     plan = Plan(method or (), recipe, folds, shuffle, sample, jobs or -1)
-    fit(table, wanted, plan, Outputs(out, report, equation, coefficients), as_json, reading)
+    with workers(scheduler):
+        fit(table, wanted, plan, Outputs(out, report, equation, coefficients), as_json, reading)
 
 
 @app.command()

@@ -22,10 +22,15 @@ COPY = """
 import sys, numpy as np, pyarrow as pa, pyarrow.parquet as pq
 table = pq.read_table(sys.argv[1])
 time, value = table["time"].take(np.arange(len(table)).repeat(3)), np.column_stack(table.columns[1:4]).ravel()
-words = {name: pa.repeat(word, len(time)) for name, word in [("sensor", "s"), ("output", "y"), ("status", "good"), ("reason", "")]}
-pq.write_table(pa.table({"time": time, "value": value, "low": value - 1, "high": value + 1, "valid_until": time} | words), sys.argv[2])
+words = {name: pa.repeat("good", len(time)) for name in ("sensor", "output", "status", "reason")}
+numbers = {"time": time, "value": value, "low": value - 1, "high": value + 1, "valid_until": time}
+pq.write_table(pa.table(numbers | words), sys.argv[2])
 """
-PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def seconds(*command, rounds=1, **options):

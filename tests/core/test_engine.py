@@ -195,3 +195,13 @@ def test_a_dead_running_tag_is_bad():
 def test_readings_from_the_future_or_the_distant_past_change_nothing():
     strays = [reading("A", 250, 0, late=-100), reading("A", -1e5, 0, late=1e5 + 100)]
     assert_same_predictions(run(sensor(), READINGS + strays, LABS, 300), run(sensor(), READINGS, LABS, 300), 0)
+
+
+def test_a_long_silence_is_crossed_with_the_same_result_as_living_through_it():
+    silence = 300_000
+    later = [(row[0], row[1] + silence * HOUR, row[2] + silence * HOUR, *row[3:]) for row in READINGS[:40]]
+    leaping, stepping = (feed(sensor(), READINGS + later, LABS) for _ in range(2))
+    leaping.skip((silence + 10) * HOUR)
+    for hours in range(10, silence + 11, 20_000):
+        stepping.skip(hours * HOUR)
+    assert_same_predictions(leaping.advance((silence + 19) * HOUR), stepping.advance((silence + 19) * HOUR), 0)
