@@ -30,9 +30,13 @@ class Memory(NamedTuple):
     channels: Records
     stages: Floats  # (STAGES, inputs)
     last_stop: Ints  # (1,) the last instant at which the unit was not running
+    unseen: Ints  # (1,) for how long the filters will still be missing part of the inputs' history
+
+    def at_rest_since(self, before: "Memory") -> bool:
+        return np.array_equal(before.stages, self.stages, equal_nan=True) and bool(before.unseen == self.unseen)
 
     def copy(self) -> "Memory":
-        return Memory(self.channels.copy(), self.stages.copy(), self.last_stop.copy())
+        return Memory(self.channels.copy(), self.stages.copy(), self.last_stop.copy(), self.unseen.copy())
 
 
 class Frame(NamedTuple):
@@ -43,7 +47,7 @@ class Frame(NamedTuple):
     held: Flags  # (instants, inputs) the input is only its last good value
     faults: Codes  # (instants, channels + inputs) of the tags, then of the formulas' own results
     latest: Floats  # (instants, channels) the last usable readings
-    unit: Codes  # what `running` has to say, as a Concern
+    unit: Codes  # what `running` and the filters have to say, as a Concern
 
     def rows(self, which: slice) -> "Frame":
         return Frame._make(column[which] for column in self)
@@ -71,6 +75,7 @@ class Features:
 
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
+        self._response = sensor.response
         self.count = STAGES * len(sensor.inputs)
         self.output_ranges = np.array([output.range for output in sensor.outputs])
         self._settings = {tag.name: tag for tag in (*sensor.tags, *sensor.inputs)}
@@ -96,7 +101,8 @@ class Features:
         self._cascade = Cascade(sensor.period, sensor.response, [entry.filter for entry in sensor.inputs])
 
     def blank(self) -> Memory:
-        return Memory(unheard(len(self.channel_tags)), self._cascade.blank(), np.array([NEVER]))
+        unseen = np.array([self._response])
+        return Memory(unheard(len(self.channel_tags)), self._cascade.blank(), np.array([NEVER]), unseen)
 
     def route(self, readings: Events) -> tuple[Records, Ints]:
         """Readings as the channels see them, and when each arrived. Those too late or from the future are left out."""
@@ -130,6 +136,7 @@ class Features:
             own_faults[:, index] = np.where(usable | tag_at_fault, Fault.NONE, own_fault)
             inputs[:, index], held[:, index] = np.where(usable, values, np.nan), tag_at_fault | ~usable
         unit = self._unit_state(memory, instants, average, latest, tag_faults)
+        _mark_filling(memory.unseen, held, self.sensor.period, self._response, unit)
         features = self._cascade.run(memory.stages, inputs, unit)
         return Frame(instants, features, held, np.concatenate([tag_faults, own_faults], axis=1), latest, unit)
 
@@ -193,6 +200,20 @@ def _route(
                 reading["value"], reading["quality"], routed_arrived[count] = value[i], quality[i], arrived[i]
                 count += 1
     return count
+
+
+@compiled
+def _mark_filling(unseen: Ints, held: Flags, period: int, response: int, unit: Codes) -> None:
+    """After a start or an outage the filters need as long as it lasted, or the response time if that is less."""
+    for row in range(len(held)):
+        faulty = 0
+        for flag in held[row]:
+            faulty += flag
+        if 2 * faulty > held.shape[1]:
+            unseen[0] = min(unseen[0] + period, response)
+        elif unseen[0] > 0:
+            unseen[0] = max(unseen[0] - period, 0)
+            unit[row] = max(unit[row], Concern.FILTERS_FILLING.value)
 
 
 @compiled

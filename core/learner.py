@@ -109,6 +109,7 @@ class Learner:
         self.window: list[Samples] = []
         """Recent samples, in pieces that never change. With a baseline, their labs are residuals."""
         self._reliance: dict[bytes, tuple[Floats, Flags]] = {}
+        self._needs_history: Flags | None = None
 
     @property
     def support_vectors(self) -> int:
@@ -129,6 +130,13 @@ class Learner:
     def lab_due(self, output: int) -> float:
         """When the output's next lab becomes overdue."""
         return next_lab_due(self.bank.records[output]) + self.lab_delay if self.bank else math.inf
+
+    def needs_history(self) -> Flags:
+        """Per output: whether taking the inputs to have always been as they are now adds more than the usual error."""
+        if self.bank and self._needs_history is None:
+            rows, stages = self._reference_rows(), self.settings.stages
+            self._needs_history = self._effect(rows, np.tile(rows[:, : self.features // stages], stages))[1]
+        return np.zeros(self.outputs, bool) if self._needs_history is None else self._needs_history
 
     def recent(self) -> Samples:
         """The window, in one piece."""
@@ -224,7 +232,7 @@ class Learner:
 
     def _take(self, samples: Samples, *, whole: bool) -> None:
         """Learn samples that report every output, or one that does not, rescaling on the way when that is due."""
-        self._reliance = {}
+        self._reliance, self._needs_history = {}, None
         reported = [True] * self.outputs if whole else (~np.isnan(samples.labs[0])).tolist()
         while len(samples.times) and self.samples != self.settings.stop_after:
             rescale_in = min(self._labs_to_rescale(count) for count, on in zip(self.labs, reported, strict=True) if on)
@@ -278,16 +286,24 @@ class Learner:
         if key not in self._reliance:
             lost, needed = np.zeros(self.outputs), np.full(self.outputs, features.mean() > 0.5)
             if self.bank:
-                recent = self.recent().inputs[-8 * REFERENCE_SAMPLES :]
-                rows = recent[:: math.ceil(len(recent) / REFERENCE_SAMPLES)].copy()
-                times = np.full(len(rows), self.window[-1].times[-1])
+                rows = self._reference_rows()
                 usual = np.nansum(rows, axis=0) / np.where(np.isnan(rows).all(axis=0), np.nan, (~np.isnan(rows)).sum(0))
-                whole, without = (self._estimate(each, times).value for each in (rows, np.where(features, usual, rows)))
-                lost = ((whole - without) ** 2).mean(axis=0)
-                usual_error = self.bank.outputs.spread**2 * self.bank.records["loss"]
-                needed |= (lost > np.maximum(0.5 * whole.var(axis=0), usual_error)) & self._warm()
+                lost, noticeable, explained = self._effect(rows, np.where(features, usual, rows))
+                needed |= noticeable & (lost > 0.5 * explained) & self._warm()
             self._reliance[key] = lost, needed
         return self._reliance[key]
+
+    def _reference_rows(self) -> Floats:
+        recent = self.recent().inputs[-8 * REFERENCE_SAMPLES :]
+        return recent[:: math.ceil(len(recent) / REFERENCE_SAMPLES)].copy()
+
+    def _effect(self, rows: Floats, changed: Floats) -> tuple[Floats, Flags, Floats]:
+        """Per output: the mean square that the change makes, whether that passes the usual error, and the variance."""
+        assert self.bank
+        times = np.full(len(rows), self.window[-1].times[-1])
+        whole, other = self._estimate(rows, times).value, self._estimate(changed, times).value
+        effect = ((whole - other) ** 2).mean(axis=0)
+        return effect, effect > self.bank.outputs.spread**2 * self.bank.records["loss"], whole.var(axis=0)
 
     def _next_time(self) -> float:
         return self.window[-1].times.item(-1) + 1.0 if self.window else 0.0

@@ -1,5 +1,6 @@
 """Prediction rows: the learner's estimates, with everything else that the engine knows about each instant."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -81,7 +82,11 @@ def predict(features: Features, learner: Learner, frame: Frame, easing: Easing) 
     found = estimate(learner, frame)
     offsets = easing.offsets(len(frame.time)) if easing.enabled else np.zeros(found.value.shape)
     bands, status = np.empty((3, *found.value.shape)), np.empty_like(found.concern)
-    _finish(found.value, found.half_width, offsets, features.output_ranges, frame.unit, found.concern, bands, status)
+    if np.count_nonzero(frame.unit):
+        matters = learner.needs_history() if Concern.FILTERS_FILLING.value in frame.unit else False
+        unit = np.where((frame.unit[:, None] != Concern.FILTERS_FILLING.value) | matters, frame.unit[:, None], 0)
+        np.maximum(found.concern, unit, out=found.concern)
+    _finish(found.value, found.half_width, offsets, features.output_ranges, found.concern, bands, status)
     reason = _reasons(features, learner, frame, found.concern, found.outlier)
     return Predictions(features.sensor, frame.time, bands[0], bands[1], bands[2], status, reason)
 
@@ -92,7 +97,6 @@ def _finish(
     half_widths: Floats,
     offsets: Floats,
     ranges: Floats,
-    unit: Codes,
     concerns: Codes,
     bands: Floats,
     status: Codes,
@@ -101,7 +105,9 @@ def _finish(
     for row in range(len(values)):
         for output in range(len(ranges)):
             floor, ceiling, half = ranges[output, 0], ranges[output, 1], half_widths[row, output]
-            own, concern = values[row, output], max(concerns[row, output], unit[row])
+            own, concern = values[row, output], concerns[row, output]
+            if concern < Concern.WARMING_UP.value and not math.isfinite(own + half):
+                concern = Concern.NO_RESULT.value
             value = min(max(own + offsets[row, output], floor), ceiling)
             if not floor <= own + offsets[row, output] <= ceiling:
                 concern = max(concern, Concern.CLIPPED.value)

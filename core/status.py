@@ -20,13 +20,15 @@ class Concern(IntEnum):
     LAB_DISPUTED = 3
     EASING = 4
     CLIPPED = 5
-    STARTING_UP = 6
-    EXTRAPOLATING = 7
-    INPUT_FAULT = 8
-    WARMING_UP = 9
-    INPUTS_LOST = 10
-    RUNNING_UNKNOWN = 11
-    SHUT_DOWN = 12
+    FILTERS_FILLING = 6
+    STARTING_UP = 7
+    EXTRAPOLATING = 8
+    INPUT_FAULT = 9
+    WARMING_UP = 10
+    NO_RESULT = 11
+    INPUTS_LOST = 12
+    RUNNING_UNKNOWN = 13
+    SHUT_DOWN = 14
 
 
 WORDING: dict[int, str] = {
@@ -36,10 +38,12 @@ WORDING: dict[int, str] = {
     Concern.LAB_DISPUTED: "the last lab is far from the estimate and not yet confirmed",
     Concern.EASING: "still moving to a new level, at its step_limit",
     Concern.CLIPPED: "clipped to the valid range",
+    Concern.FILTERS_FILLING: "the recent history of the inputs is missing",
     Concern.STARTING_UP: "settling after a shutdown",
     Concern.EXTRAPOLATING: "outside what has been learned",
     Concern.INPUT_FAULT: "input fault",
     Concern.WARMING_UP: "warming up",
+    Concern.NO_RESULT: "the model gave no finite estimate",
     Concern.INPUTS_LOST: "the other inputs cannot carry the estimate",
     Concern.RUNNING_UNKNOWN: "cannot tell whether the unit is running",
     Concern.SHUT_DOWN: "not running",

@@ -66,7 +66,7 @@ class Timeline:
             if position >= first:
                 unwanted = len(instants) - 1 - (position - first) // period
                 yield frame.rows(slice(unwanted, None)) if unwanted > 0 else frame
-            elif not len(readings) and np.array_equal(before.stages, memory.stages, equal_nan=True):
+            elif not len(readings) and memory.at_rest_since(before):
                 # The filters are at rest, so a long silence, or a leap of the clock, can be crossed at once.
                 following = self._tape.between(position, first)["time"][:1].tolist()
                 position = max(position, round_down(min([*following, first]) - 1, period) - period)

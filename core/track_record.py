@@ -141,7 +141,7 @@ def calibrate(record: Any, surprise: float) -> None:
     count = min(record["labs"] + 1, CALIBRATION_LABS)
     place = count - 1
     if record["labs"] >= CALIBRATION_LABS:
-        while ranked[place] != record["surprises"][slot]:
+        while place > 0 and ranked[place] != record["surprises"][slot]:
             place -= 1
     while place > 0 and ranked[place - 1] > surprise:
         ranked[place], place = ranked[place - 1], place - 1

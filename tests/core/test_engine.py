@@ -205,3 +205,8 @@ def test_a_long_silence_is_crossed_with_the_same_result_as_living_through_it():
     for hours in range(10, silence + 11, 20_000):
         stepping.skip(hours * HOUR)
     assert_same_predictions(leaping.advance((silence + 19) * HOUR), stepping.advance((silence + 19) * HOUR), 0)
+
+
+def test_a_static_model_does_not_wait_for_its_filters_after_an_outage():
+    outage = [row for row in READINGS if not 250 * HOUR < row[1] < 270 * HOUR]
+    assert run(sensor(), outage, LABS, 300).status[[269, 280], 0].tolist() == [BAD, GOOD]

@@ -185,3 +185,14 @@ def test_the_verdict_says_when_the_model_is_no_better_than_the_last_lab(folder, 
     first = re.search(r'<p class="verdict (\w+)">(.*?)</p>', (tmp_path / "r.html").read_text())
     assert first[1] == "bad"
     assert "no better than holding the last lab" in first[2]
+
+
+def test_a_model_that_leans_on_its_filters_is_not_good_until_they_have_filled(folder, tmp_path):
+    later = [row for row in READINGS + LABS if row[1] > 2300 * HOUR]
+    pq.write_table(long_table(Events.from_rows(later)), tmp_path / "later.parquet")
+    replay(folder / "sensor.toml", [tmp_path / "later.parquet"], tmp_path / "out.parquet", model=folder / "m.npz")
+    table = pq.read_table(tmp_path / "out.parquet")
+    good, error = np.array(table["status"]) == "good", np.abs(table["value"].to_numpy() - TRUTH[2301:])
+    assert "the recent history of the inputs is missing" in table["reason"].to_pylist()
+    assert error[good].max() < 0.5 * error.max()
+    assert good[-200:].mean() > 0.8
