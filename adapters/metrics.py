@@ -1,9 +1,12 @@
 """The HTTP endpoint: `/metrics` for Prometheus, `/healthz` and `/readyz`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+import itertools
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, TypeVar
+from types import SimpleNamespace
+from typing import Annotated, Any
 
 from pydantic import Field, Strict
 
@@ -12,7 +15,9 @@ from softassay.core.settings import Frozen
 from softassay.core.spec import Name
 
 PATIENCE_S = 5
-Result = TypeVar("Result")
+SLICE_S = 0.002
+"""A scrape gives the loop back this often."""
+SAMPLES_PER_STEP = 250
 
 
 class Listener(Frozen):
@@ -26,47 +31,70 @@ class Listener(Frozen):
 async def serving_metrics(
     listener: Listener, collect: Callable[[], Iterable[Any]], problems: Callable[[], list[str]]
 ) -> AsyncIterator[None]:
-    """`problems` says why the service is not ready. Both run on the loop, so neither sees half an update."""
+    """`problems` says why the service is not ready. Both run on the loop, so neither sees half an update.
+
+    `collect` may yield a family in parts. The loop's other work goes on between them.
+    """
     from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
-    from prometheus_client.registry import Collector
 
-    loop = asyncio.get_running_loop()
+    loop, process = asyncio.get_running_loop(), ProcessCollector(registry=None)
 
-    def on_loop(work: Callable[[], Result]) -> Result:
-        async def run() -> Result:
-            return work()
+    async def answer(path: str) -> tuple[str, bytes]:
+        if path == "/metrics":
+            return "200 OK", await _in_slices(_exposition(itertools.chain(collect(), process.collect())))
+        if path == "/readyz" and (found := problems()):
+            return "503 Service Unavailable", "".join(f"{line}\n" for line in found).encode()
+        if path in ("/healthz", "/readyz"):
+            return "200 OK", b"ok\n"
+        return "404 Not Found", b"try /metrics, /healthz or /readyz\n"
 
-        return asyncio.run_coroutine_threadsafe(run(), loop).result(PATIENCE_S)
+    def route(request: dict[str, Any], respond: Callable[..., Any]) -> list[bytes]:
+        future = asyncio.run_coroutine_threadsafe(answer(request["PATH_INFO"]), loop)
+        try:
+            status, body = future.result(PATIENCE_S)
+        except TimeoutError:
+            future.cancel()
+            status, body = "503 Service Unavailable", b"the service's loop does not answer\n"
+        respond(status, [("Content-Type", "text/plain; version=0.0.4; charset=utf-8")])
+        return [body]
 
-    class Service(Collector):
-        def collect(self) -> list[Any]:
-            return on_loop(lambda: list(collect()))
-
-    registry = CollectorRegistry()
-    registry.register(Service())
-    ProcessCollector(registry=registry)
     try:
-        server, _ = start_http_server(listener.port, listener.host, registry)
+        server, _ = start_http_server(listener.port, listener.host, CollectorRegistry())
     except OSError as error:
         raise InputError(f"cannot serve metrics on {listener.host}:{listener.port}: {error.strerror}") from None
-    metrics: Any = server.get_app()
-
-    def route(request: dict[str, Any], respond: Callable[..., Any]) -> Any:
-        status, lines = "404 Not Found", ["try /metrics, /healthz or /readyz"]
-        try:
-            if request["PATH_INFO"] == "/metrics":
-                return metrics(request, respond)
-            if request["PATH_INFO"] in ("/healthz", "/readyz"):
-                found = on_loop(problems if request["PATH_INFO"] == "/readyz" else list)
-                status, lines = ("503 Service Unavailable", found) if found else ("200 OK", ["ok"])
-        except TimeoutError:
-            status, lines = "503 Service Unavailable", ["the service's loop does not answer"]
-        respond(status, [("Content-Type", "text/plain; charset=utf-8")])
-        return [f"{line}\n".encode() for line in lines]
-
     server.set_app(route)
     try:
         yield
     finally:
         await asyncio.to_thread(server.shutdown)
         server.server_close()
+
+
+async def _in_slices(steps: Iterable[bytes]) -> bytes:
+    """On another thread this would hold the interpreter's lock, which the loop gives up at every compiled call."""
+    pieces, began = [], time.monotonic()
+    for piece in steps:
+        pieces.append(piece)
+        if time.monotonic() - began > SLICE_S:
+            await asyncio.sleep(0)
+            began = time.monotonic()
+    return b"".join(pieces)
+
+
+def _exposition(parts: Iterable[Any]) -> Iterator[bytes]:
+    """Prometheus' text, in steps that each take little time. It wants each family in one piece, under one heading."""
+    from prometheus_client import generate_latest
+
+    families: dict[str, Any] = {}
+    for part in parts:
+        if (family := families.setdefault(part.name, part)) is not part:
+            family.samples += part.samples
+        yield b""
+    for family in families.values():
+        samples = family.samples
+        step = SAMPLES_PER_STEP if family.type == "gauge" else len(samples) + 1
+        for first in range(0, len(samples), step):
+            family.samples = samples[first : first + step]
+            alone: Any = SimpleNamespace(collect=[family].copy)
+            text = generate_latest(alone)
+            yield text.split(b"\n", 2)[2] if first else text

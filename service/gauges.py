@@ -1,7 +1,8 @@
 """What the service tells Prometheus. Every label comes from the configuration or a fixed set, never from a payload."""
 
+import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,9 +10,11 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from softassay.adapters.refusals import Reason
 from softassay.core.clock import SECOND
 from softassay.core.lab_book import Result
-from softassay.core.status import STATUSES
+from softassay.core.status import STATUSES, WORDING
 from softassay.service.readout import ROLLING_LABS, readout
 from softassay.service.station import Station
+
+log = logging.getLogger(__name__)
 
 GAUGES = {
     "connected": "1 while every MQTT session is up.",
@@ -21,10 +24,14 @@ GAUGES = {
     "interval_low": "The low end of its 90% interval.",
     "interval_high": "The high end of its 90% interval.",
     "status": "1 for the current status. A lapsed prediction is bad.",
+    "concern": "1 for the weightiest reason that the status is not good.",
+    "sensor_failed": "1 once a fault has stopped the sensor, until a restart.",
     "learning_frozen": "1 while an operator has frozen learning.",
-    "last_lab": "The result of the newest sample within the horizon.",
+    "last_lab": "The result of the newest sample within the horizon that no operator has rejected.",
     "last_lab_timestamp_seconds": "When that sample was drawn.",
     "lab_overdue": "1 while no lab has come for three of its usual gaps and the lab delay.",
+    "labs_learned": "How many labs the model has learned.",
+    "labs_scored": "How many labs the rolling figures rest on.",
     "residual": "The newest lab, less the estimate from just before it was learned.",
     "rolling_rmse": f"Of those residuals, over the last {ROLLING_LABS} labs.",
     "rolling_last_lab_rmse": "The same for holding the previous lab.",
@@ -35,26 +42,31 @@ GAUGES = {
     "input_fault": "1 for what is wrong with a tag; fault is `none` if nothing is.",
 }
 SCORES = {
+    "labs_learned": "learned",
+    "labs_scored": "scored",
     "residual": "residual",
     "rolling_rmse": "rmse",
     "rolling_last_lab_rmse": "last_lab_rmse",
     "coverage_ratio": "coverage",
     "bias": "bias",
 }
-Sample = tuple[str, Mapping[str, str], Any]
+CONCERNS = {wording: concern.name.lower() for concern, wording in WORDING.items() if concern}
+Sample = tuple[str, dict[str, str], Any]
 
 
 def measure(station: Station, *, connected: bool, writable: bool, dropped: int) -> Iterator[Metric]:
-    families = {name: GaugeMetricFamily(f"softassay_{name}", meaning) for name, meaning in GAUGES.items()}
-    samples: list[Sample] = [("connected", {}, connected), ("store_writable", {}, writable)]
-    samples.append(("clock_ahead_seconds", {}, station.clock.ahead / SECOND))
-    for post in station.posts:
-        with post.guarding(post.live):
+    """A part of each family for each sensor, so that the caller can pause between sensors."""
+    ahead = station.clock.ahead / SECOND
+    yield from _gauges(
+        [("connected", {}, connected), ("store_writable", {}, writable), ("clock_ahead_seconds", {}, ahead)]
+    )
+    for post in list(station.posts):
+        samples: list[Sample] = [("sensor_failed", {"sensor": post.sensor.name}, post.live.broken)]
+        try:
             samples += _sensor_samples(readout(post), station.tick())
-    for name, labels, value in samples:
-        if value is not None and not math.isnan(value):
-            families[name].add_sample(f"softassay_{name}", dict(labels), float(value))
-    yield from families.values()
+        except Exception:  # Watching a sensor must not stop it, nor hide the others.
+            log.exception("sensor %s could not be measured", post.sensor.name)
+        yield from _gauges(samples)
     counts = station.counts
     yield CounterMetricFamily("softassay_readings", "Readings journalled.", counts["readings"])
     yield CounterMetricFamily("softassay_missed_instants", "Instants that passed unpublished.", counts["missed"])
@@ -68,16 +80,29 @@ def measure(station: Station, *, connected: bool, writable: bool, dropped: int) 
     yield from (labs, refusals)
 
 
+def _gauges(samples: Iterable[Sample]) -> Iterable[Metric]:
+    """What has no value is left out."""
+    families: dict[str, Metric] = {}
+    for name, labels, value in samples:
+        if value is not None and not math.isnan(value):
+            if name not in families:
+                families[name] = GaugeMetricFamily(f"softassay_{name}", GAUGES[name])
+            families[name].add_sample(families[name].name, labels, float(value))
+    return families.values()
+
+
 def _sensor_samples(state: dict[str, Any], now: int) -> Iterator[Sample]:
     sensor = {"sensor": state["sensor"]}
     yield "learning_frozen", sensor, state["frozen"]
     current = {row["output"]: row for row in state["predictions"] if row["valid_until"] >= now}
-    for output, labs in state["labs"].items():
-        labels, row = sensor | {"output": output}, current.get(output, {"status": "bad"})
+    for output, lab in state["last_labs"].items():
+        labels, row = sensor | {"output": output}, current.get(output, {"status": "bad", "reason": ""})
         for name, key in (("estimate", "value"), ("interval_low", "low"), ("interval_high", "high")):
             yield name, labels, row.get(key)
         yield from (("status", labels | {"status": word}, word == row["status"]) for word in STATUSES)
-        for lab in [lab for lab in labs if not lab["rejected"]][-1:]:
+        if row["status"] != "good":
+            yield "concern", labels | {"concern": CONCERNS.get(row["reason"].partition(": ")[0], "no_prediction")}, 1
+        if lab:
             yield "last_lab", labels, lab["value"]
             yield "last_lab_timestamp_seconds", labels, lab["time"] / SECOND
     for role, model in state["models"].items():

@@ -2,14 +2,21 @@
 
 import math
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from softassay.core.clock import NEVER, SECOND
 from softassay.core.conditioning import Fault
 from softassay.core.engine import Engine
+from softassay.core.lab_book import LabBook
+from softassay.core.learner import Learner
 from softassay.core.scores import recent_checks, score
 from softassay.service.post import Post, Seat
 
 ROLLING_LABS, LABS_SHOWN = 30, 5
+
+_scored: WeakKeyDictionary[Learner, tuple[object, dict[str, Any]]] = WeakKeyDictionary()
+"""Scores change only with a lab, and are asked for at every scrape. Relearning makes a new learner."""
+_FAULTS = [str(fault) for fault in Fault]
 
 
 def readout(post: Post) -> dict[str, Any]:
@@ -27,10 +34,28 @@ def readout(post: Post) -> dict[str, Any]:
             output: [{"time": time, **entries[time]._asdict()} for time in sorted(entries)[-LABS_SHOWN:]]
             for output, entries in engine.book.entries.items()
         },
+        "last_labs": {output: _last_lab(engine.book, output) for output in post.sensor.output_names},
     }
 
 
+def _last_lab(book: LabBook, output: str) -> dict[str, Any] | None:
+    """One that came while learning was frozen is not learned, but nobody has doubted it."""
+    for time in sorted(book.entries[output], reverse=True):
+        value, arrived, rejected = book.entries[output][time]
+        if not rejected or any(start <= arrived and time < end for start, end in book.freezes):
+            return {"time": time, "value": value}
+    return None
+
+
 def _model(seat: Seat, since: int) -> dict[str, Any]:
+    learner = seat.engine.learner
+    version = since, list(learner.labs), next(reversed(seat.engine.ledger.checks or {}), None)
+    if learner not in _scored or _scored[learner][0] != version:
+        _scored[learner] = version, _scores(seat, since)
+    return _scored[learner][1]
+
+
+def _scores(seat: Seat, since: int) -> dict[str, Any]:
     learner, outputs = seat.engine.learner, {}
     for column, (name, bias) in enumerate(zip(seat.engine.sensor.output_names, learner.bias.tolist(), strict=True)):
         recent = recent_checks(seat.engine.ledger.checks or {}, column, since, ROLLING_LABS)
@@ -55,6 +80,6 @@ def _tags(engine: Engine) -> dict[str, dict[str, Any]]:
     checkpoint = engine.timeline.checkpoints.at_or_before(instant)
     heard = (checkpoint[1] if checkpoint else features.blank()).channels["heard"].tolist()
     return {
-        tag: {"fault": str(Fault(fault)), "age": math.nan if time == NEVER else (instant - time) / SECOND}
+        tag: {"fault": _FAULTS[fault], "age": math.nan if time == NEVER else (instant - time) / SECOND}
         for tag, fault, time in zip(features.channel_tags, faults, heard, strict=False)
     }

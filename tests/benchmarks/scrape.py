@@ -1,0 +1,54 @@
+"""What a scrape of 200 sensors costs, and how long it keeps the loop from other work."""
+
+import asyncio
+import gc
+import tempfile
+import time
+import urllib.request
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from softassay.adapters.embedded_broker import LOOPBACK, free_port
+from softassay.adapters.journal import Event, Journal, Kind
+from softassay.adapters.metrics import Listener, serving_metrics
+from softassay.core.clock import SECOND
+from softassay.service.config import Config
+from softassay.service.gauges import measure
+from softassay.service.station import Station
+from softassay.service.steady_clock import SteadyClock
+
+SENSORS, TAGS, LABS = 200, [f"T{number}" for number in range(10)], 40
+
+
+def running(folder):
+    sensor = {"period": "1s", "lab_delay": "1s", "inputs": TAGS, "outputs": ["y"]}
+    config = Config.model_validate({"clock": "data", "sensor": [sensor | {"name": f"s{n}"} for n in range(SENSORS)]})
+    station, random = Station(config, Journal(folder), SteadyClock()), np.random.default_rng(0)
+    for now in range(SECOND, LABS * SECOND + 1, SECOND):
+        readings = [Event(Kind.READING, tag, now, now, random.normal()) for tag in TAGS]
+        station.record([*readings, Event(Kind.LAB, "y", now, now, readings[0].value)])
+        station.predict()
+    return station
+
+
+async def scrape(station):
+    port, collect = free_port(), partial(measure, station, connected=True, writable=True, dropped=0)
+    async with serving_metrics(Listener(port=port), collect, list):
+        for name in ("after a lab for every sensor", "otherwise", "otherwise"):
+            fetch = asyncio.create_task(asyncio.to_thread(urllib.request.urlopen, f"http://{LOOPBACK}:{port}/metrics"))
+            longest, began = 0.0, time.process_time()
+            while not fetch.done():
+                before = time.thread_time()
+                await asyncio.sleep(0)
+                longest = max(longest, time.thread_time() - before)
+            cost, lines = time.process_time() - began, fetch.result().read().count(b"\n")
+            print(f"{name}: {lines} lines, {cost * 1000:.0f} ms of CPU, in slices of {longest * 1000:.1f} ms at most")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as store:
+        station = running(Path(store))
+        gc.freeze()
+        asyncio.run(scrape(station))
