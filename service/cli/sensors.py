@@ -93,12 +93,20 @@ def train(
 
 @app.command()
 def simulate(
-    folder: Annotated[Path, Argument(help="Where to write.")],
+    folder: Annotated[Path | None, Argument(help="Where to write.")] = None,
     samples: Annotated[int, Option(min=1, max=100_000, help="Lab samples, 6 hours apart.")] = 490,
     tag_interval: Annotated[str, Option(help="The time between tag readings.")] = "10min",
     seed: Annotated[int, Option(min=0)] = 0,
+    exports: Annotated[bool, Option("--exports", help="Write messy CSV files, as a plant would, instead.")] = False,
+    publish: Annotated[Path | None, Option(metavar="CONFIG", help="Run live, to this file's broker, instead.")] = None,
+    speed: Annotated[float, Option(help="With --publish: how many times faster than real time.")] = 1800.0,
 ) -> None:
     """Write the history of a simulated isomerization unit, and a sensor file for it."""
-    from softassay.service.simulate import simulate
+    from softassay.service import simulate
 
-    simulate(folder, samples, tag_interval, seed)
+    if publish and not (folder or exports):
+        simulate.publish(publish, samples, tag_interval, seed, speed)
+    elif folder and not publish:
+        (simulate.write_exports if exports else simulate.simulate)(folder, samples, tag_interval, seed)
+    else:
+        raise InputError("give either a folder to write to, or --publish")
