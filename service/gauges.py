@@ -10,7 +10,7 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from softassay.adapters.refusals import Reason
 from softassay.core.clock import SECOND
 from softassay.core.lab_book import Result
-from softassay.core.status import STATUSES, WORDING
+from softassay.core.status import STATUSES, WORDING, Concern
 from softassay.service.readout import ROLLING_LABS, readout
 from softassay.service.station import Station
 
@@ -50,7 +50,7 @@ SCORES = {
     "coverage_ratio": "coverage",
     "bias": "bias",
 }
-CONCERNS = {wording: concern.name.lower() for concern, wording in WORDING.items() if concern}
+CONCERNS = {wording: Concern(concern).name.lower() for concern, wording in WORDING.items() if concern}
 Sample = tuple[str, dict[str, str], Any]
 
 

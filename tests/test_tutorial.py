@@ -54,7 +54,7 @@ def test_the_tutorial(tmp_path):
     assert "PX_Yield" in (tmp_path / "report.html").read_text("utf-8")
     assert state["models"]["live"]["identity"] != "untrained"
     before, after = (row["value"] for row in estimates)
-    stated = map(float, re.search(r"estimate is about ([\d.]+),.*risen to about (\d+\.\d+)", PAGE, re.DOTALL).groups())
+    stated = map(float, re.search(r"estimate is about (\d+\.\d+).*risen to about (\d+\.\d+)", PAGE, re.DOTALL).groups())
     assert [before, after] == pytest.approx(list(stated), abs=0.03)
     assert before + 0.02 < after < state["last_labs"]["PX_Yield"]["value"]
 
