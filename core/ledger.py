@@ -49,7 +49,7 @@ class Ledger:
 
     def __init__(self, learner: Learner, learned_until: int = NEVER) -> None:
         self.pairs: list[Pair] = []
-        self.checkpoints: Checkpoints[Learner] = Checkpoints(slack=2.0)
+        self.checkpoints: Checkpoints[Learner] = Checkpoints(slack=8.0)
         self.checkpoints.add(learned_until, learner.copy())
         self.checks: dict[int, tuple[Floats, Estimates]] | None = None
         """If not None, the latest samples' labs by time, each with the estimate from just before it was learned."""
