@@ -6,7 +6,7 @@ import json
 import pwd
 import socket
 import struct
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +31,13 @@ async def serving_control(folder: Path, handle: Handler) -> AsyncIterator[None]:
                 reply = {"result": await handle(command, await reader.readexactly(size))}
             except (ValueError, OSError) as error:
                 reply = {"error": str(error)}
-            writer.write(json.dumps(reply).encode())
+            writer.write(json.dumps(reply).encode() + b"\n")
             await writer.drain()
 
     (folder / SOCKET).unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
-    with contextlib.chdir(folder):  # A socket's path may have about 100 characters at most.
-        listener.bind(SOCKET)
+    with _address_in(folder) as address:
+        listener.bind(address)
     (folder / SOCKET).chmod(folder.stat().st_mode & 0o222 | 0o600)
     server = await asyncio.start_unix_server(converse, sock=listener)
     try:
@@ -50,18 +50,29 @@ async def serving_control(folder: Path, handle: Handler) -> AsyncIterator[None]:
 def ask(folder: Path, command: Command, attachment: bytes = b"") -> Any:
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            with contextlib.chdir(folder):
-                connection.connect(SOCKET)
+            with _address_in(folder) as address:
+                connection.connect(address)
         except (FileNotFoundError, ConnectionRefusedError):
             raise InputError(f"no service is running on the store {folder}") from None
         except PermissionError:
             raise InputError(f"only those who may write to {folder} may control its service") from None
         with contextlib.suppress(BrokenPipeError):
             connection.sendall(f"{command.model_dump_json()}\n{len(attachment)}\n".encode() + attachment)
-        reply = json.loads(connection.makefile("rb").read() or '{"error": "the service did not answer; see its log"}')
+        with connection.makefile("rb") as answer:
+            reply = json.loads(answer.readline() or '{"error": "the service did not answer; see its log"}')
     if "error" in reply:
         raise InputError(reply["error"])
     return reply["result"]
+
+
+@contextlib.contextmanager
+def _address_in(folder: Path) -> Iterator[str]:
+    """A socket's path has about 100 bytes at most. Under `sudo -u` there may be no way back from another folder."""
+    if len(bytes(folder / SOCKET)) < 100:
+        yield str(folder / SOCKET)
+    else:
+        with contextlib.chdir(folder):
+            yield SOCKET
 
 
 def _user_of(connection: socket.socket) -> str:

@@ -4,7 +4,7 @@ import fcntl
 import secrets
 import sqlite3
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
@@ -17,6 +17,8 @@ from softassay.core.events import Events
 
 FORMAT_VERSION = 1
 FILE_NAME = "journal.sqlite"
+FAMILIES = ("tags", "labs", "commands", "notices", "predictions")
+"""The folders of Parquet files."""
 MOST_ROWS, MOST_READINGS = 30_000, 1_000_000
 """Past either, the journal is due to be rolled."""
 
@@ -84,10 +86,15 @@ CREATE TABLE parts (
     last_sequence INTEGER
 );
 CREATE INDEX parts_by_time ON parts (family, last_time);
+CREATE INDEX parts_by_arrival ON parts (family, last_arrived);
+CREATE INDEX parts_by_sequence ON parts (family, last_sequence);
 CREATE TABLE pairs (wiring TEXT, time INTEGER, features BLOB, held BLOB, running INTEGER, PRIMARY KEY (wiring, time));
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# The limit gives back the room that the log took while a long replay was reading.
+_SETTINGS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16000000;"
+_ADD_EVENT = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
 _NUMBERS = np.dtype([("time", "<i8"), ("arrived", "<i8"), ("value", "<f8"), ("quality", "i1")])
 _pack_numbers = struct.Struct("<qqdb").pack
 
@@ -133,15 +140,29 @@ class Journal:
         except BlockingIOError:
             self._lock.close()
             raise InputError(f"another softassay is using the store {folder}") from None
-        self._db = sqlite3.connect(folder / FILE_NAME)
-        version = check_format(self._db, folder)
-        with self._writing():
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + _SCHEMA * (version == 0))
+        try:
+            self._open()
+        except BaseException:
+            self._lock.close()
+            raise
         self.identity = self.fact("identity", secrets.token_hex(4))
         self.sequence = self._one("SELECT max(seq) FROM sqlite_sequence WHERE name = 'events'") or 0
         """Of the last event that was not a reading."""
         self._rows = self._readings = 0
         self._count()
+
+    def _open(self) -> None:
+        try:
+            self._db = sqlite3.connect(self.folder / FILE_NAME)
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"cannot open the store {self.folder}: {error}") from None
+        new = check_format(self._db, self.folder) == 0
+        if new and any(next((self.folder / family).glob("*/*.parquet"), None) for family in FAMILIES):
+            raise InputError(
+                f"{self.folder} holds a record but has lost its {FILE_NAME}: restore that, or give the store a new path"
+            )
+        with self._writing():
+            self._db.executescript(_SETTINGS + _SCHEMA * new)
 
     def close(self) -> None:
         self._db.close()
@@ -152,12 +173,14 @@ class Journal:
         return self._rows > MOST_ROWS or self._readings > MOST_READINGS
 
     def fact(self, key: str, first_value: str) -> str:
-        """A value that is set once for the life of the store."""
+        """Its value, which is `first_value` if it had none."""
         with self._writing():
             self._db.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (key, first_value))
         return str(self._one("SELECT value FROM facts WHERE key = ?", key))
 
-    def add(self, readings: Sequence[Event] = (), others: Sequence[Event] = ()) -> Packed | None:
+    def add(
+        self, readings: Sequence[Event] = (), others: Sequence[Event] = (), facts: Mapping[str, str] | None = None
+    ) -> Packed | None:
         """Returns the readings as they were stored. The others take the next numbers after `sequence`."""
         packed = pack(readings) if readings else None
         with self._writing():
@@ -166,7 +189,9 @@ class Journal:
                 row = min(times), max(times), readings[-1].arrived, *packed
                 self._db.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?)", row)
             if others:
-                self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", others)
+                self._db.executemany(_ADD_EVENT, others)
+            if facts:
+                self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
         self.sequence += len(others)
         self._rows, self._readings = self._rows + bool(packed) + len(others), self._readings + len(readings)
         return packed
@@ -176,10 +201,14 @@ class Journal:
         with self._writing():
             self._db.executemany("UPDATE events SET note = ? WHERE sequence = ?", notes)
 
-    def add_predictions(self, rows: Sequence[Sequence[object]]) -> None:
+    def add_predictions(self, rows: Sequence[Sequence[object]], gaps: Sequence[Event] = ()) -> None:
+        """In one step, so that every instant up to the last prediction is on record as one or the other."""
         with self._writing():
             self._db.executemany("INSERT INTO predictions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        self._rows += len(rows)
+            if gaps:
+                self._db.executemany(_ADD_EVENT, gaps)
+        self.sequence += len(gaps)
+        self._rows += len(rows) + len(gaps)
 
     def add_pairs(self, rows: Iterable[tuple[str, int, bytes, bytes, bool]]) -> None:
         with self._writing():
@@ -209,7 +238,7 @@ class Journal:
         try:
             with self._db:
                 yield
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise StoreError(f"cannot write the store {self.folder}: {error}") from None
 
     def _count(self) -> None:

@@ -48,3 +48,4 @@ def log_to_stderr() -> None:
     handler.setFormatter(JsonLines())
     handler.addFilter(Throttle())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)

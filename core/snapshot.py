@@ -50,7 +50,7 @@ def restore(engine: Engine, header: dict[str, Any], arrays: Arrays) -> None:
     engine.timeline.resume(engine.next_instant - engine.sensor.period)
     learner = engine.new_learner()
     learner.labs, learner.samples = header["labs"], header["samples"]
-    learner.bank = _rebuild(Bank, arrays, "bank") if "bank.robust" in arrays else None
+    learner.bank = _rebuild(Bank, arrays, "bank") if any(name.startswith("bank.") for name in arrays) else None
     learner.window = [_rebuild(Samples, arrays, "window")] if "window.times" in arrays else []
     engine.ledger = Ledger(learner, header["learned_until"])
     for pair in pairs_of(arrays["pairs"]):

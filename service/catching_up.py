@@ -7,6 +7,7 @@ from softassay.adapters.commands import Command
 from softassay.adapters.journal import Event, Kind
 from softassay.core.clock import FOREVER
 from softassay.core.engine import Engine
+from softassay.core.errors import InputError
 from softassay.core.events import Events, Row
 from softassay.core.lab_book import LabBook, Receipt
 from softassay.core.predictions import Predictions
@@ -22,7 +23,7 @@ def apply(engine: Engine, event: Event) -> Receipt | None:
     """Give an engine a lab or a command, if it concerns it."""
     if event.kind == Kind.LAB and event.name in engine.book.entries:
         return engine.add_lab(row_of(event))
-    if event.kind == Kind.COMMAND and event.name == engine.sensor.name and (lab := obey(engine.book, event)):
+    if event.kind == Kind.COMMAND and event.name in ("", engine.sensor.name) and (lab := obey(engine.book, event)):
         engine.follow_book(*lab, event.arrived)
     return None
 
@@ -33,19 +34,14 @@ def obey(book: LabBook, event: Event) -> tuple[str, int] | None:
     if command.action in ("freeze", "resume"):
         book.set_frozen(command.action == "freeze", event.arrived)
     elif command.action in ("reject", "restore") and command.output in book.entries and command.sample_time is not None:
-        book.set_rejected(command.output, command.sample_time, command.action == "reject")
-        return command.output, command.sample_time
+        lab, rejected = (command.output, command.sample_time), command.action == "reject"
+        try:
+            book.check_rejection(*lab, event.arrived, rejected)
+        except InputError:  # It was meant for other sensors of this output.
+            return None
+        book.set_rejected(*lab, rejected)
+        return lab
     return None
-
-
-def catch_up(engines: dict[Engine, int], readings: Iterable[Events], until: int) -> None:
-    """Each engine, which has its labs, takes the readings that arrived after its time, and skips to `until`."""
-    for batch in readings:
-        for engine, arrived_after in engines.items() if len(batch) else ():
-            engine.add_readings(batch.arriving(arrived_after, FOREVER))
-            engine.skip(min(int(batch.arrived[-1]) - 1, until))
-    for engine in engines:
-        engine.skip(until)
 
 
 class Playback:

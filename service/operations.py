@@ -1,21 +1,23 @@
 """Carries out operators' commands on the live sensors."""
 
-import asyncio
 from typing import Any
 
-from softassay.adapters.commands import UNTRAINED, Command
+from softassay.adapters.commands import Command
 from softassay.adapters.journal import Event, Kind
-from softassay.adapters.record import Record
-from softassay.core.clock import NEVER, format_time
+from softassay.core.clock import format_time
 from softassay.core.errors import InputError
+from softassay.service import model_changes
 from softassay.service.post import Post
 from softassay.service.readout import readout
-from softassay.service.resuming import seats_for
 from softassay.service.station import Station
 
+OPERATORS_SAY = {"action", "user", "sensor", "output", "sample_time", "value"}
+"""The other fields of a command are the service's to fill in."""
 
-async def carry_out(station: Station, command: Command, attachment: bytes) -> Any:
-    """Every instant before now must have been predicted. Nothing is done unless all of it can be."""
+
+async def carry_out(station: Station, command: Command, attachment: bytes = b"") -> Any:
+    """Every instant before now must have been predicted. A command that is refused changes nothing."""
+    command = Command(**command.model_dump(include=OPERATORS_SAY))
     posts = _posts_for(station, command)
     match command.action:
         case "status":
@@ -23,25 +25,23 @@ async def carry_out(station: Station, command: Command, attachment: bytes) -> An
         case "enter":
             return _enter(station, command)
         case "reject" | "restore":
-            for post in posts:
-                book = post.live.engine.book
-                book.check_rejection(
-                    command.output or "", command.sample_time or 0, station.now, command.action == "reject"
-                )
-            _record(station, command, posts)
+            posts = _holding_the_lab(station, command, posts)
+            station.record([command.event(station.now)])
         case "freeze" | "resume":
-            _record(station, command, posts)
+            station.record([command.event(station.now)])
         case "shadow":
-            posts = await _shadow(station, command, posts, attachment)
-        case "drop" | "promote" | "rollback":
-            posts = _change_models(station, command, posts)
+            posts = await model_changes.shadow(station, command, posts, attachment)
+        case "promote" | "rollback":
+            posts = model_changes.swap(station, command, posts)
+        case "drop":
+            posts = model_changes.drop(station, command, posts)
         case _:
             raise InputError(f"{command.action} is not for operators")
     return f"Done, for {', '.join(post.sensor.name for post in posts)}."
 
 
 def _posts_for(station: Station, command: Command) -> list[Post]:
-    if station.now == NEVER:
+    if not station.posts:
         raise InputError("the service takes its time from the data, and has had none yet")
     posts = [post for post in station.posts if command.sensor in (None, post.sensor.name)]
     if not posts:
@@ -52,14 +52,14 @@ def _posts_for(station: Station, command: Command) -> list[Post]:
     return posts
 
 
-def _record(station: Station, command: Command, posts: list[Post], models: Any = lambda _: {}) -> None:
-    own = [command.model_copy(update={"sensor": post.sensor.name} | models(post)) for post in posts]
-    station.record([each.event(station.now) for each in own])
+def _sample_of(command: Command) -> tuple[str, int]:
+    if command.output is None or command.sample_time is None:
+        raise InputError(f"{command.action} needs an output and a sample time")
+    return command.output, command.sample_time
 
 
 def _enter(station: Station, command: Command) -> str:
-    assert command.output
-    lab = Event(Kind.LAB, command.output, command.sample_time or 0, station.now, command.value)
+    lab = Event(Kind.LAB, *_sample_of(command), station.now, command.value)
     ((_, _, receipt),) = station.record([command.event(station.now), lab])
     outcome = f"{lab.name} of {format_time(lab.time)}: " + ", ".join(filter(None, receipt))
     if receipt.result == "refused":
@@ -67,60 +67,14 @@ def _enter(station: Station, command: Command) -> str:
     return outcome
 
 
-async def _shadow(station: Station, command: Command, posts: list[Post], contents: bytes) -> list[Post]:
-    """The new model catches up on another thread, while the live one goes on."""
-    identity, models = await asyncio.to_thread(station.shelf.keep_models, contents)
-    posts = [post for post in posts if post.sensor.name in models]
-    if not posts:
-        raise InputError(f"the file has models only for {', '.join(models)}")
+def _holding_the_lab(station: Station, command: Command, posts: list[Post]) -> list[Post]:
+    """Those that a rejection or its undoing would change. Raises if there is none."""
+    sample, objections = _sample_of(command), {}
     for post in posts:
-        models[post.sensor.name].fitted_to(post.sensor)
-        if post.backlog is not None or post.live.model == identity:
-            raise InputError(
-                f"{post.sensor.name} has " + ("that model live" if post.backlog is None else "a shadow catching up")
-            )
-    station.hand_over()
-    wanted, until = [(post.sensor, identity) for post in posts], min(post.next_instant for post in posts) - 1
-    try:
-        with Record(station.journal.folder) as record:
-            for post in posts:
-                post.backlog = []
-            seats = await asyncio.to_thread(seats_for, wanted, record, station.shelf, min(until, station.now - 1))
-        if any(post not in station.posts for post in posts):
-            raise InputError("the clock was put back meanwhile: try again")
-        _record(station, command, posts, lambda post: {"live": post.live.model, "shadow": identity})
-        for post, seat in zip(posts, seats, strict=True):
-            post.seat_shadow(seat)
-    finally:
-        for post in posts:
-            post.backlog = None
-    return posts
-
-
-def _change_models(station: Station, command: Command, posts: list[Post]) -> list[Post]:
-    """A promotion leaves the old model in the shadow, still learning, so a rollback is the same swap."""
-    with Record(station.journal.folder) as record:
-        past = [Command.of(event) for _, event in record.entries(kinds=[Kind.COMMAND])]
-    last_action = {each.sensor: each.action for each in past if each.live is not None}
-    if command.action == "drop":
-        posts, lack = [post for post in posts if post.shadow], "there is no shadow model"
-    else:
-        rolling_back = command.action == "rollback"
-        ready = [post for post in posts if post.shadow and not post.shadow.broken]
-        posts = [post for post in ready if (last_action.get(post.sensor.name) == "promote") == rolling_back]
-        lack = "there is no promotion to roll back" if rolling_back else "there is no new model in the shadow"
-    if not posts:
-        raise InputError(lack)
-
-    def models(post: Post) -> dict[str, str]:
-        if command.action == "drop":
-            return {"live": post.live.model}
-        return {"live": post.shadow.model if post.shadow else UNTRAINED, "shadow": post.live.model}
-
-    _record(station, command, posts, models)
-    for post in posts:
-        if command.action == "drop":
-            post.shadow = None
-        else:
-            post.swap()
-    return posts
+        try:
+            post.live.engine.book.check_rejection(*sample, station.now, command.action == "reject")
+        except InputError as error:
+            objections[post] = error
+    if len(objections) == len(posts):
+        raise objections[posts[0]]
+    return [post for post in posts if post not in objections]

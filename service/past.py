@@ -88,7 +88,7 @@ class Past:
 
     def entries(self, sensor: Sensor) -> list[Event]:
         """The sensor's labs and commands, in arrival order."""
-        names = {Kind.LAB.value: sensor.output_names, Kind.COMMAND.value: [sensor.name]}
+        names = {Kind.LAB.value: sensor.output_names, Kind.COMMAND.value: ["", sensor.name]}
         own = (event for event in self._entries if event.name in names[event.kind])
         timed = (e._replace(arrived=e.time + sensor.lab_delay) if e.arrived == UNRECORDED else e for e in own)
         return sorted(timed, key=lambda event: event.arrived)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from softassay.adapters.commands import Command
 from softassay.adapters.journal import Event
-from softassay.core.clock import round_down
+from softassay.core.clock import round_down, round_up
 from softassay.core.engine import Engine
 from softassay.core.events import Events
 from softassay.core.lab_book import Receipt
@@ -35,12 +36,26 @@ class Seat:
     broken: bool = False
 
 
-class Post:
+@contextmanager
+def guarding(seat: Seat) -> Iterator[None]:
     """A fault in an engine stops that engine alone."""
+    try:
+        yield
+    except Exception:
+        seat.broken = True
+        log.exception("sensor %s has failed, and stays bad until a restart", seat.engine.sensor.name)
 
-    def __init__(self, sensor: Sensor, all_tags: list[str], live: Seat, shadow: Seat | None) -> None:
-        self.sensor, self.live, self.shadow = sensor, live, shadow
-        self.next_instant = live.engine.next_instant
+
+class Post:
+    guarding = staticmethod(guarding)
+
+    def __init__(self, sensor: Sensor, all_tags: list[str], choice: Command, seats: list[Seat], now: int) -> None:
+        self.sensor, self.live, self.shadow = sensor, seats[0], seats[1] if seats[1:] else None
+        self.choice = choice
+        """The command that last set its models."""
+        self.next_instant = round_up(now, sensor.period)
+        self.unrecorded = self.next_instant
+        """The first instant that the record has neither as a prediction nor in a gap."""
         self.latest: list[Prediction] = []
         self.backlog: list[Events | Event] | None = None
         """What has come in while a new shadow is catching up."""
@@ -50,6 +65,11 @@ class Post:
     def seats(self) -> list[Seat]:
         """Those that work."""
         return [seat for seat in (self.live, self.shadow) if seat and not seat.broken]
+
+    @property
+    def missed(self) -> int:
+        """Instants that have passed and are not on record."""
+        return (self.next_instant - self.unrecorded) // self.sensor.period
 
     def add_readings(self, readings: Events) -> None:
         """Their names must be the list of all tags, and others' codes -1."""
@@ -63,7 +83,7 @@ class Post:
     def apply(self, event: Event) -> Receipt | None:
         receipts = []
         for seat in self.seats:
-            with self.guarding(seat):
+            with guarding(seat):
                 receipts.append(apply(seat.engine, event))
         if self.backlog is not None:
             self.backlog.append(event)
@@ -73,14 +93,14 @@ class Post:
 
     def skip(self, until: int) -> None:
         for seat in self.seats:
-            with self.guarding(seat):
+            with guarding(seat):
                 seat.engine.skip(until)
         self.next_instant = max(self.next_instant, round_down(until, self.sensor.period) + self.sensor.period)
 
     def predict(self, until: int) -> list[Prediction]:
         rows, instant = [], round_down(until, self.sensor.period)
         if not self.live.broken:
-            with self.guarding(self.live):
+            with guarding(self.live):
                 rows = self.live.engine.advance(until).rows()
         if self.live.broken:
             end, name = instant + valid_for(self.sensor.period), self.sensor.name
@@ -94,24 +114,22 @@ class Post:
         return rows
 
     def seat_shadow(self, seat: Seat) -> None:
-        for item in self.backlog or ():
-            if isinstance(item, Events):
-                seat.engine.add_readings(item)
-            else:
-                apply(seat.engine, item)
-        seat.engine.skip(self.next_instant - 1)
+        with guarding(seat):
+            for item in self.backlog or ():
+                if isinstance(item, Events):
+                    seat.engine.add_readings(item)
+                else:
+                    apply(seat.engine, item)
+            seat.engine.skip(self.next_instant - 1)
         self.shadow, self.backlog = seat, None
 
     def swap(self) -> None:
         assert self.shadow
-        if not self.live.broken:
-            self.shadow.engine.take_over(self.live.engine)
+        take_over(self.shadow, self.live)
         self.live, self.shadow = self.shadow, self.live
 
-    @contextmanager
-    def guarding(self, seat: Seat) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            seat.broken = True
-            log.exception("sensor %s has failed, and stays bad until a restart", self.sensor.name)
+
+def take_over(new: Seat, old: Seat) -> None:
+    if not (new.broken or old.broken) and new.engine.next_instant == old.engine.next_instant:
+        with guarding(new):
+            new.engine.take_over(old.engine)

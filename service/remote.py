@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from softassay.adapters.commands import Command
-from softassay.adapters.control import ask
+from softassay.adapters.control import SOCKET, ask
 from softassay.core.clock import format_time
+from softassay.core.errors import InputError
 from softassay.service.config import load_config
 from softassay.service.moments import parse_moment
 from softassay.service.scoreboard import percent
@@ -16,6 +17,9 @@ def send(
     config_path: Path, shard: str | None, *, time: str | None = None, file: Path | None = None, **fields: Any
 ) -> Any:
     config = load_config(config_path, shard)
+    shards = sorted({sensor.shard for sensor in config.sensor if sensor.shard})
+    if shards and not shard and not (config.store.path / SOCKET).exists():
+        raise InputError(f"say which process is meant, with --shard {' or '.join(shards)}")
     sample_time = None if time is None else parse_moment(time, config.timezone)
     return ask(config.store.path, Command(sample_time=sample_time, **fields), file.read_bytes() if file else b"")
 

@@ -1,8 +1,10 @@
 """What the store keeps beside the record: model files, and checkpoints that spare a restart the whole record."""
 
+import contextlib
 import functools
 import hashlib
 import logging
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -41,16 +43,20 @@ class Shelf:
         self._models, self._checkpoints = store / "models", store / "checkpoints"
         self._read = functools.lru_cache(maxsize=2)(read_models)
 
-    def keep_models(self, contents: bytes) -> tuple[str, dict[str, Model]]:
-        """Copy in a model file, and return its identity with what it holds."""
+    def keep_models(self, contents: bytes, vet: Callable[[dict[str, Model]], object]) -> tuple[str, dict[str, Model]]:
+        """Copy in a model file, unless `vet` raises. Returns its identity with what it holds."""
         identity = _digest(contents)
         path = self._models / f"{identity}.npz"
+        if path.exists() and path.read_bytes() == contents:
+            vet(models := self._read(path))
+            return identity, models
         with replacing(path) as draft:
             draft.write_bytes(contents)
             try:
-                return identity, read_models(draft)
+                vet(models := read_models(draft))
             except InputError as error:
                 raise InputError(str(error).replace(str(draft), "the model file")) from None
+        return identity, models
 
     def model(self, identity: str, sensor: str) -> Model | None:
         return None if identity == UNTRAINED else self._read(self._models / f"{identity}.npz")[sensor]
@@ -61,14 +67,21 @@ class Shelf:
         )
 
     def save_checkpoint(self, path: Path, header: dict[str, Any], arrays: Arrays) -> None:
-        write_archive(path, "serve", header, arrays)
+        write_archive(path, "serve", header | {"arrays": sorted(arrays)}, arrays)
 
     def load_checkpoint(self, path: Path) -> tuple[dict[str, Any], Arrays] | None:
-        try:
-            return read_archive(path, "serve") if path.exists() else None
-        except InputError:
-            log.warning("the checkpoint %s is damaged, so its sensor is rebuilt from the record", path)
+        if not path.exists():
             return None
+        with contextlib.suppress(Exception):  # A damaged zip file can raise nearly anything.
+            header, arrays = read_archive(path, "serve")
+            if header["arrays"] == sorted(arrays):  # Its checksums do not cover its list of contents.
+                return header, arrays
+        log.warning("the checkpoint %s is damaged, so its sensor is rebuilt from the record", path)
+        return None
+
+    def drop_checkpoints_after(self, time: int) -> None:
+        saved = {path: self.load_checkpoint(path) for path in self._checkpoints.glob("*.npz")}
+        self.keep_only_checkpoints({path for path, each in saved.items() if each and each[0]["taken"] <= time})
 
     def keep_only_checkpoints(self, paths: set[Path]) -> None:
         for path in set(self._checkpoints.glob("*")) - paths:

@@ -3,27 +3,29 @@
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 
 from softassay.adapters.journal import Event, Journal, Kind, Packed, StoreError, unpack
 from softassay.adapters.mqtt import Delivery
 from softassay.adapters.payloads import Message
+from softassay.adapters.putting_back import check_going_back, put_back
 from softassay.adapters.record import Record
 from softassay.adapters.refusals import Reason, Refusal
-from softassay.adapters.rolling import clamp_arrivals
-from softassay.core.clock import FOREVER, NEVER, SECOND, format_time, round_up
+from softassay.core.clock import FOREVER, NEVER, SECOND, format_time
 from softassay.core.errors import InputError
-from softassay.core.events import CLOCK_SKEW
 from softassay.core.lab_book import Receipt
 from softassay.core.predictions import Prediction
 from softassay.service.config import Config
+from softassay.service.data_clock import stamped_by_data
 from softassay.service.intake import Feed, Intake
 from softassay.service.outputs import Outputs
 from softassay.service.post import Post
 from softassay.service.resuming import resume
 from softassay.service.shelf import Shelf
-from softassay.service.steady_clock import SteadyClock
+from softassay.service.steady_clock import PATIENCE_S, SteadyClock
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,9 @@ LONGEST_CATCH_UP = 10_000
 """Instants that one jump of a data clock may predict."""
 MOST_WAITING = 50_000
 """Readings that wait to be handed to the sensors together."""
+Answer = tuple[str, int | None, Receipt]
+"""A lab's output, its sample time, and what became of it."""
+_is_retained = attrgetter("retained")
 
 
 class Station:
@@ -59,64 +64,44 @@ class Station:
         clock.reset(last)
         if self.tick() != NEVER:
             self._resume()
-            down = self.posts if last != NEVER else []
-            self._note_gaps({post: (round_up(last, post.sensor.period), post.next_instant) for post in down})
+            self.counts["missed"] += sum(post.missed for post in self.posts)
 
     def tick(self) -> int:
         if self._live:
             self.now = self.clock.read()
         return self.now
 
-    def receive(self, feed: Feed, deliveries: Iterable[Delivery]) -> list[Message]:
+    def receive(self, feed: Feed, deliveries: Sequence[Delivery]) -> list[Message]:
         """Returns the labs' receipts. Raises `StoreError`, having changed nothing, if the store cannot take them."""
         now, decode = self.tick(), self.intake.events
+        answers: list[Answer] = []
+        if any(map(_is_retained, deliveries)):
+            decode = partial(self._without_repeats, answers)
         if self._live:
             events = [event for delivery in deliveries for event in decode(feed, delivery, now)]
         else:
-            events = self._stamped_by_data(feed, deliveries)
-        receipts = self.record(events)
+            events = stamped_by_data(partial(decode, feed), deliveries, now, self.clock.wall())
+        answers += self.record(events)
         if self.clock.ahead and not self.busy:
-            own_times = [event.time for event in events if event.kind == Kind.READING and event.time != now]
-            if own_times and self.clock.contradicted_by(max(own_times)):
+            own_times = (event.time for event in events if event.kind == Kind.READING and event.time != now)
+            if self.clock.contradicted_by(max(own_times, default=None)):
                 self._go_back()
-        return [message for each in receipts for message in self.outputs.receipt(*each)]
+        return [message for answer in answers for message in self.outputs.receipt(*answer)]
 
-    def record(self, events: list[Event]) -> list[tuple[str, int | None, Receipt]]:
-        """Journal events, then act on them. Returns each lab's output, sample time and receipt."""
+    def record(self, events: list[Event], facts: Mapping[str, str] | None = None) -> list[Answer]:
+        """Journal events, then act on them."""
         readings = [event for event in events if not event[0]]
         others = [event for event in events if event[0]] if len(readings) < len(events) else []
         if not self.posts and (times := [event.arrived for event in events if event.kind != Kind.UNREADABLE]):
             self.now = times[0]
             self._resume()
-        if packed := self.journal.add(readings, others):
+        if packed := self.journal.add(readings, others, facts):
             self._waiting.append(packed)
             self.counts["readings"] += len(readings)
+            if self.counts["readings"] - self._handed_over >= MOST_WAITING:
+                self.hand_over()
         self.now = max(self.now, events[-1].arrived) if events and self.posts else self.now
-        receipts: list[tuple[str, int | None, Receipt]] = []
-        notes = []
-        for sequence, event in enumerate(others, self.journal.sequence - len(others) + 1):
-            if event.kind == Kind.LAB:
-                if event.name in self.config.outputs_elsewhere:
-                    continue
-                receipts.append((event.name, event.time, receipt := self._enter(event)))
-                notes.append((": ".join(filter(None, receipt)), sequence))
-            elif event.kind == Kind.COMMAND:
-                log.info("command", extra={"fields": {"command": event.note}})
-                for post in self.posts:
-                    post.apply(event)
-            elif event.kind == Kind.UNREADABLE:
-                refusal = Refusal.of(event)
-                self.refused[refusal.reason] += 1
-                log.warning("unreadable message", extra={"fields": {"about": event.name, "reason": event.note}})
-                if refusal.lab and event.name not in self.config.outputs_elsewhere:
-                    receipts.append((event.name, None, Receipt("refused", refusal.detail)))
-        self.counts.update(receipt.result for _, _, receipt in receipts)
-        if notes:
-            with contextlib.suppress(StoreError):  # A note is only for people to read.
-                self.journal.annotate(notes)
-        if self.counts["readings"] - self._handed_over >= MOST_WAITING:
-            self.hand_over()
-        return receipts
+        return self._act_on(others) if others else []
 
     def predict(self) -> list[Prediction]:
         """The instants that have passed. If several have, on the wall clock, only the last is still current."""
@@ -127,19 +112,21 @@ class Station:
         if self.next_instant > until:
             return []
         self.hand_over()
-        rows, missed = [], {}
+        rows, gaps = [], []
         for post in self.posts:
+            too_old = until - (1 if self._live else LONGEST_CATCH_UP) * post.sensor.period
+            if (first := post.next_instant) <= too_old:
+                post.skip(too_old)
+                self.counts["missed"] += (post.next_instant - first) // post.sensor.period
+            if post.unrecorded < post.next_instant:
+                gaps.append(Event(Kind.GAP, post.sensor.name, post.unrecorded, self.now, post.missed))
             if post.next_instant <= until:
-                too_old = until - (1 if self._live else LONGEST_CATCH_UP) * post.sensor.period
-                if post.next_instant <= too_old:
-                    first = post.next_instant
-                    post.skip(too_old)
-                    missed[post] = first, post.next_instant
                 rows += post.predict(until)
         self.next_instant = min(post.next_instant for post in self.posts)
-        self._note_gaps(missed)
-        with contextlib.suppress(StoreError):  # Consumers need them more than the record does.
-            self.journal.add_predictions(rows)
+        with contextlib.suppress(StoreError):  # Consumers need them more than the record does, which gets a gap.
+            self.journal.add_predictions(rows, gaps)
+            for post in self.posts:
+                post.unrecorded = post.next_instant
         return rows
 
     def hand_over(self) -> None:
@@ -155,33 +142,54 @@ class Station:
         self.next_instant = min(post.next_instant for post in self.posts)
 
     def _go_back(self) -> None:
-        log.warning(
-            "the readings agree with the system clock, so the service goes back %d s", self.clock.ahead / SECOND
-        )
         now = self.clock.wall()
         try:
-            self.shelf.keep_only_checkpoints(set())
-            clamp_arrivals(self.journal, now)
-        except OSError:
-            log.exception("the record could not be put back yet")
+            check_going_back(self.journal, now)
+            self.shelf.drop_checkpoints_after(now)
+            put_back(self.journal, now)
+        except (InputError, OSError) as error:
+            log.error("the service stays %d s ahead of the system clock: %s", self.clock.ahead / SECOND, error)
+            self.clock.stand_firm(PATIENCE_S)
             return
+        log.warning("the service goes back %d s, to the system clock", self.clock.ahead / SECOND)
         self.clock.reset(now)
-        self.clock.ahead = 0
         self.tick()
         self._resume()
 
-    def _stamped_by_data(self, feed: Feed, deliveries: Iterable[Delivery]) -> list[Event]:
-        events, now, latest = [], self.now, self.clock.wall() + CLOCK_SKEW
-        for delivery in deliveries:
-            for event in self.intake.events(feed, delivery, latest if now == NEVER else now):
-                if event.kind != Kind.UNREADABLE and event.time >= latest:
-                    event = Refusal(Reason.FUTURE, "its time is in the future", event.kind == Kind.LAB).event(
-                        event.name, 0
-                    )
-                elif event.kind != Kind.UNREADABLE:
-                    now = max(now, event.time)
-                events.append(event._replace(arrived=max(now, 0)))
+    def _without_repeats(self, answers: list[Answer], feed: Feed, delivery: Delivery, now: int) -> list[Event]:
+        """A retained lab comes again at each connection, and must not undo a correction that was made since."""
+        events = self.intake.events(feed, delivery, now)
+        for lab in [event for event in events if event.kind == Kind.LAB and delivery.retained]:
+            with Record(self.journal.folder) as record:
+                if lab.name in self.config.output_names and record.took_lab(lab):
+                    events.remove(lab)
+                    answers.append((lab.name, lab.time, Receipt("duplicate")))
+                    self.counts["duplicate"] += 1
         return events
+
+    def _act_on(self, events: list[Event]) -> list[Answer]:
+        """They are the last that were journalled, and none is a reading."""
+        answers: list[Answer] = []
+        notes, elsewhere = [], self.config.outputs_elsewhere
+        for sequence, event in enumerate(events, self.journal.sequence - len(events) + 1):
+            if event.kind == Kind.LAB and event.name not in elsewhere:
+                answers.append((event.name, event.time, receipt := self._enter(event)))
+                notes.append((": ".join(filter(None, receipt)), sequence))
+            elif event.kind == Kind.COMMAND:
+                log.info("command", extra={"fields": {"command": event.note}})
+                for post in self.posts:
+                    post.apply(event)
+            elif event.kind == Kind.UNREADABLE:
+                refusal = Refusal.of(event)
+                self.refused[refusal.reason] += 1
+                log.warning("unreadable message", extra={"fields": {"about": event.name, "reason": event.note}})
+                if refusal.lab and event.name not in elsewhere:
+                    answers.append((event.name, None, Receipt("refused", refusal.detail)))
+        self.counts.update(receipt.result for _, _, receipt in answers)
+        if notes:
+            with contextlib.suppress(StoreError):  # A note is only for people to read.
+                self.journal.annotate(notes)
+        return answers
 
     def _enter(self, lab: Event) -> Receipt:
         receipts = [receipt for post in self.posts if (receipt := post.apply(lab))]
@@ -191,16 +199,3 @@ class Station:
         fields = {"output": lab.name, "sample_time": format_time(lab.time), **receipt._asdict()}
         log.log(logging.WARNING if receipt.result == "refused" else logging.INFO, "lab", extra={"fields": fields})
         return receipt
-
-    def _note_gaps(self, missed: dict[Post, tuple[int, int]]) -> None:
-        """Each post's first missed instant, and the next that it did not miss."""
-        counts = {post: (end - first) // post.sensor.period for post, (first, end) in missed.items() if end > first}
-        self.counts["missed"] += sum(counts.values())
-        if counts:
-            with contextlib.suppress(StoreError):
-                self.journal.add(
-                    others=[
-                        Event(Kind.GAP, post.sensor.name, missed[post][0], self.now, count)
-                        for post, count in counts.items()
-                    ]
-                )
