@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import urllib.request
+from pathlib import Path
 
 import paho.mqtt.client as paho
 import pytest
 
+from softassay.adapters.commands import Command
+from softassay.adapters.control import ask
 from softassay.adapters.embedded_broker import LOOPBACK, free_port
 from softassay.core.clock import format_time
 from support import SOFTASSAY, wait_for
@@ -106,12 +110,12 @@ class Service:
             f"{text}\n[metrics]\nport = {self.metrics_port}\n[mqtt]\nport = {self.broker_port}\n{mqtt}"
         )
 
-    def launch(self, **options):
+    def launch(self, *words, **options):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen([SOFTASSAY, "serve", self.config], stderr=log, **options)
+            self.process = subprocess.Popen([SOFTASSAY, "serve", self.config, *words], stderr=log, **options)
 
-    def start(self, **options):
-        self.launch(**options)
+    def start(self, *words, **options):
+        self.launch(*words, **options)
         wait_for(self.connected)
 
     def connected(self):
@@ -121,6 +125,13 @@ class Service:
     def get(self, path):
         with urllib.request.urlopen(f"http://{LOOPBACK}:{self.metrics_port}{path}") as response:
             return response.read().decode()
+
+    def status(self):
+        """Of its first sensor."""
+        return ask(self.store, Command(action="status"))[0]
+
+    def memory_mb(self, field="VmRSS"):
+        return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
 
     def stop(self):
         self.process.terminate()

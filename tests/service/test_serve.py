@@ -1,16 +1,20 @@
 """The real service, in its own process, behind a real broker."""
 
+import asyncio
 import json
+from contextlib import closing
 from datetime import datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from live import needs_mosquitto
+from live import Client, needs_mosquitto
 from softassay.adapters.history import TIME, long_table
+from softassay.adapters.journal import Journal
 from softassay.core.clock import HOUR, MINUTE, format_time
 from softassay.core.events import Events
+from softassay.service import serve
 from softassay.service.config import load_config
 from softassay.service.play import script
 from softassay.service.steady_clock import wall_clock
@@ -89,6 +93,7 @@ def test_live_on_the_wall_clock(service, client):
     assert service.stop() == 0
     wait_for(lambda: client.seen("status")[-1]["state"] == "offline")
     assert client.seen("status")[0]["state"] == "online"
+    assert all(json.loads(line)["level"] for line in service.log.read_text().splitlines())
 
 
 def test_every_lab_gets_a_receipt(service, client):
@@ -125,6 +130,27 @@ def test_a_lab_sent_while_it_is_dead_is_not_lost(service, client):
     service.start()
     service.kill()
     wait_for(lambda: client.seen("status") and client.seen("status")[-1]["state"] == "offline")
+    with Client(service.broker_port) as newcomer:
+        assert [row["state"] for row in wait_for(lambda: newcomer.seen("status"))] == ["offline"]
+        assert not newcomer.seen("predictions")
     client.send("labs", "y", wall_clock() - HOUR, 50)
     service.start()
     assert wait_for(lambda: client.seen("receipts/y"))[0]["result"] == "accepted"
+
+
+def test_the_heartbeat_goes_on(service, client, monkeypatch):
+    service.configure(LIVE)
+    monkeypatch.setattr(serve, "HEARTBEAT_S", 0.05)
+
+    async def until_five_beats(running):
+        stop = asyncio.Event()
+        task = asyncio.create_task(running.run(stop))
+        await asyncio.to_thread(wait_for, lambda: len(client.seen("status")) >= 5)
+        stop.set()
+        await task
+
+    with closing(Journal(service.store)) as journal:
+        asyncio.run(until_five_beats(serve.Service(load_config(service.config), journal)))
+    beats = client.seen("status")[:5]
+    assert {beat["state"] for beat in beats} == {"online"}
+    assert len({beat["time"] for beat in beats}) >= 4
