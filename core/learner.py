@@ -21,6 +21,7 @@ from softassay.core.track_record import NORMAL_QUANTILE, next_lab_due
 WINDOW = 1024
 """Labs per output that are kept for rescaling."""
 REFERENCE_SAMPLES = 32
+SLOW_TO_RELEARN = 200
 
 
 class Baseline(Protocol):
@@ -36,6 +37,18 @@ class Samples(NamedTuple):
     inputs: Floats
     labs: Floats
     times: Floats
+
+
+class Rescaling:
+    """Relearning under a new scaling. A long one counts from the next lab, so another thread can run it meanwhile."""
+
+    def __init__(self, settings: Settings, samples: Samples) -> None:
+        self.done: bank.Bank | None = None
+        self._settings, self._samples = settings, samples
+
+    def run(self) -> bank.Bank:
+        self.done = self.done or bank.build(self._settings, *self._samples)
+        return self.done
 
 
 class Estimate(NamedTuple):
@@ -106,6 +119,7 @@ class Learner:
         """How many labs each output has been given."""
         self.samples = 0
         self.bank: bank.Bank | None = None
+        self.rescaling: Rescaling | None = None
         self.window: list[Samples] = []
         """Recent samples, in pieces that never change. With a baseline, their labs are residuals."""
         self._reliance: dict[bytes, tuple[Floats, Flags]] = {}
@@ -143,6 +157,10 @@ class Learner:
         if len(self.window) > 1:
             self.window = [Samples(*map(np.concatenate, zip(*self.window, strict=True)))]
         return self.window[0]
+
+    def plan_rescaling(self) -> None:
+        inputs, labs, times = self._trimmed()
+        self.rescaling = Rescaling(self.settings, Samples(inputs, self._warm_labs(labs), times))
 
     def copy(self) -> Self:
         """An independent learner in the same state."""
@@ -235,6 +253,7 @@ class Learner:
         self._reliance, self._needs_history = {}, None
         reported = [True] * self.outputs if whole else (~np.isnan(samples.labs[0])).tolist()
         while len(samples.times) and self.samples != self.settings.stop_after:
+            self._adopt_rescaling()
             rescale_in = min(self._labs_to_rescale(count) for count, on in zip(self.labs, reported, strict=True) if on)
             room = min(rescale_in, WINDOW - self.samples % WINDOW, (self.settings.stop_after or 2**62) - self.samples)
             piece, outgrown = samples if len(samples.times) <= room else _rows(samples, 0, room), -1
@@ -248,13 +267,18 @@ class Learner:
             self.samples += taken
             self.window.append(piece)
             if outgrown >= 0 or taken == rescale_in:
-                inputs, labs, times = self._trimmed()
-                self.bank = bank.build(self.settings, inputs, self._warm_labs(labs), times)
+                self.plan_rescaling()
+                if self.samples < SLOW_TO_RELEARN or self.settings.warm_up in self.labs:
+                    self._adopt_rescaling()
             elif self.samples % WINDOW == 0:
                 self._trimmed()
             if piece is samples:
                 return
             samples = _rows(samples, taken, None)
+
+    def _adopt_rescaling(self) -> None:
+        if self.rescaling:
+            self.bank, self.rescaling = copy.deepcopy(self.rescaling.run()), None
 
     def _labs_to_rescale(self, labs: int) -> int:
         settings = self.settings

@@ -96,7 +96,8 @@ class Ledger:
             pair.held[None] if np.count_nonzero(pair.held) else None,
         )
         since_checkpoint = self._index(pair.time) - self._index(self.checkpoints.positions[-1] + 1)
-        if since_checkpoint >= CHECKPOINT_EVERY * (1 if latest else 8):
+        # One that holds a rescaling spares the next few corrections from doing it again.
+        if since_checkpoint >= (1 if learner.rescaling else CHECKPOINT_EVERY * (1 if latest else 8)):
             self.checkpoints.add(self._learned_until, learner.copy())
         if self.checks is not None:
             self.checks.pop(pair.time, None)

@@ -26,6 +26,7 @@ def capture(engine: Engine) -> tuple[dict[str, Any], Arrays]:
         "learned_until": ledger.checkpoints.positions[0],
         "labs": learner.labs,
         "samples": learner.samples,
+        "rescaling": bool(learner.rescaling),
         "entries": {output: list(entries.items()) for output, entries in engine.book.entries.items()},
         "freezes": list(engine.book.freezes),
         "changes": sorted(engine.changes),
@@ -52,6 +53,8 @@ def restore(engine: Engine, header: dict[str, Any], arrays: Arrays) -> None:
     learner.labs, learner.samples = header["labs"], header["samples"]
     learner.bank = _rebuild(Bank, arrays, "bank") if any(name.startswith("bank.") for name in arrays) else None
     learner.window = [_rebuild(Samples, arrays, "window")] if "window.times" in arrays else []
+    if header["rescaling"]:
+        learner.plan_rescaling()
     engine.ledger = Ledger(learner, header["learned_until"])
     for pair in pairs_of(arrays["pairs"]):
         engine.ledger.put(pair)

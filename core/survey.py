@@ -80,6 +80,9 @@ def survey(history: Events, outputs: Sequence[str]) -> Survey:
     gaps = [series[tag.name].gap for tag in tags if not tag.left_out]
     tag_gap, lab_gap = sorted(gaps)[len(gaps) // 4] if gaps else 0, min(lab.gap for lab in labs.values())
     period = max(_nearest_period(tag_gap), min(_nearest_period(lab_gap // PERIODS_PER_LAB), 10 * MINUTE))
+    if 2 * tag_gap >= lab_gap > 0:
+        pace = next(series[tag.name] for tag in tags if not tag.left_out and series[tag.name].gap == tag_gap)
+        period = _period_that_pairs(pace.time, np.concatenate([lab.time for lab in labs.values()]), period)
     results = history.named(outputs)
     delays = (results.arrived - results.time)[results.arrived >= results.time]
     delay = int(np.median(delays)) if len(delays) else None
@@ -102,6 +105,13 @@ def _by_name(history: Events) -> dict[str, Series]:
         time, last = np.unique(history.time[usable], return_index=True)
         series[name] = Series(time, history.value[usable[last]], 1 - len(usable) / max(len(rows), 1))
     return series
+
+
+def _period_that_pairs(readings: Ints, samples: Ints, longest: int) -> int:
+    """With rows as rare as labs, an instant must fall between a row and its sample, or the lab meets the row before."""
+    latest = readings[np.maximum(readings.searchsorted(samples, "right") - 1, 0)]
+    pairing = (each for each in reversed(PERIODS) if np.mean(samples - samples % each >= latest) >= 0.9)
+    return next((each for each in pairing if MINUTE <= each <= longest), longest)
 
 
 def _nearest_period(gap: int) -> int:

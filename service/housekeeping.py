@@ -1,4 +1,4 @@
-"""Slow work on the store, kept off the loop: rolling the journal, saving checkpoints, expiring old tags."""
+"""Slow work, kept off the loop: rolling the journal, saving checkpoints, expiring old tags, long relearning."""
 
 import asyncio
 import logging
@@ -28,6 +28,7 @@ async def keep_house(station: Station) -> None:
                 due = time.monotonic() + every
             elif station.journal.full:
                 await roll(station)
+            await relearn_ahead(station)
         except Exception as error:  # Nothing here is worth stopping the predictions for.
             log.error(
                 "housekeeping failed, and will be tried again: %s", error, exc_info=not isinstance(error, OSError)
@@ -41,6 +42,12 @@ async def tidy(station: Station) -> None:
     # A sensor that has failed has yet to pair its labs with those tags.
     if (keep := station.config.store.keep_tags) and not any(post.live.broken for post in station.posts):
         rolling.expire(station.journal, station.now, keep, station.config.store.roll_every)
+
+
+async def relearn_ahead(station: Station) -> None:
+    for seat in [seat for post in station.posts for seat in post.seats]:
+        if (rescaling := seat.engine.learner.rescaling) and not rescaling.done:
+            await asyncio.to_thread(rescaling.run)
 
 
 async def roll(station: Station) -> None:

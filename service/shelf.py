@@ -5,7 +5,6 @@ import functools
 import hashlib
 import logging
 from collections.abc import Callable
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from softassay.adapters.commands import UNTRAINED
 from softassay.adapters.files import replacing
 from softassay.adapters.model_archive import Arrays, read_archive, write_archive
 from softassay.adapters.model_file import read_models
+from softassay.core.arrays import source_digest
 from softassay.core.errors import InputError
 from softassay.core.model import Model
 from softassay.core.spec import Sensor
@@ -22,13 +22,6 @@ log = logging.getLogger(__name__)
 
 def _digest(*parts: bytes) -> str:
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
-
-
-@functools.cache
-def _engine_version() -> bytes:
-    """A checkpoint holds the engine's insides, so any change to that code makes it void."""
-    sources = sorted((each for each in files("softassay.core").iterdir() if each.name.endswith(".py")), key=str)
-    return _digest(*(each.read_bytes() for each in sources)).encode()
 
 
 def wiring_of(sensor: Sensor) -> str:
@@ -62,8 +55,10 @@ class Shelf:
         return None if identity == UNTRAINED else self._read(self._models / f"{identity}.npz")[sensor]
 
     def checkpoint_path(self, sensor: Sensor, model: str) -> Path:
+        """A checkpoint holds the engine's insides, so any change to that code makes it void."""
         return (
-            self._checkpoints / f"{_digest(sensor.model_dump_json().encode(), model.encode(), _engine_version())}.npz"
+            self._checkpoints
+            / f"{_digest(sensor.model_dump_json().encode(), model.encode(), source_digest().encode())}.npz"
         )
 
     def save_checkpoint(self, path: Path, header: dict[str, Any], arrays: Arrays) -> None:

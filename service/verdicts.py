@@ -27,6 +27,8 @@ def _verdict(output: str, scores: Scores) -> tuple[str, Tone]:
     figures = f"RMSE {own:.3g} against {holding:.3g}, on {scores.scored} labs"
     if own >= 0.97 * holding:
         return f"{output}: the model is no better than holding the last lab ({figures}).", "bad"
+    if scores.model.r2 <= 0:
+        return f"{output}: the model beats holding the last lab ({figures}), but not a constant.", "bad"
     calibrated = scores.coverage >= 0.9 - 2.5 * 0.3 / scores.scored**0.5 - 0.02
     text = f"{output}: the model's error is {1 - own / holding:.0%} below that of holding the last lab ({figures}). "
     text += f"Its 90% interval held {'' if calibrated else 'only '}{scores.coverage:.0%} of them."

@@ -152,3 +152,14 @@ def test_bad_input_is_refused_and_changes_nothing(arguments, message):
     with pytest.raises(InputError, match=message):
         learner.learn_one(*arguments)
     np.testing.assert_array_equal(learner.predict(PROBES).value, before)
+
+
+def test_a_long_relearning_can_be_run_ahead_and_gives_the_same_model():
+    inputs, labs = data(260)
+    learner = taught(inputs[:256], labs[:256])
+    before = learner.predict(PROBES).value
+    learner.rescaling.run()
+    np.testing.assert_array_equal(learner.predict(PROBES).value, before)
+    learner.learn(inputs[256:], labs[256:])
+    assert learner.rescaling is None
+    np.testing.assert_array_equal(learner.predict(PROBES).value, taught(inputs, labs).predict(PROBES).value)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -67,3 +69,14 @@ def test_refusals_write_nothing(tmp_path):
     with pytest.raises(InputError, match="would be overwritten"):
         init([history(tmp_path, [*READINGS, *LABS])], ["y"], out, None, DEFAULTS)
     assert out.read_text() == "mine"
+
+
+def test_daily_rows_at_odd_times_pair_with_the_labs_on_the_same_rows(tmp_path, capsys):
+    random, rows = np.random.default_rng(0), []
+    for day in range(80):
+        hours, (a, b) = 24 * day + 8 + random.integers(6) / 6, random.normal(size=2)
+        rows += [reading("A", hours, a), reading("B", hours, b), lab(hours, a + b + random.normal(0, 0.1))]
+    init([history(tmp_path, rows)], ["y"], tmp_path / "sensor.toml", None, DEFAULTS)
+    replay(tmp_path / "sensor.toml", [tmp_path / "history.parquet"], None)
+    assert load_config(tmp_path / "sensor.toml").sensor[0].period == HOUR // 6
+    assert float(re.search(r"^ y +(\S+)", capsys.readouterr().out, re.M)[1]) < 0.3

@@ -196,3 +196,10 @@ def test_a_model_that_leans_on_its_filters_is_not_good_until_they_have_filled(fo
     assert "the recent history of the inputs is missing" in table["reason"].to_pylist()
     assert error[good].max() < 0.5 * error.max()
     assert good[-200:].mean() > 0.8
+
+
+def test_a_model_that_explains_nothing_is_not_praised_for_beating_a_noisy_last_lab(folder, tmp_path):
+    noise = 50 + np.random.default_rng(0).normal(size=len(LABS))
+    labs = [(*row[:3], value, row[4]) for row, value in zip(LABS, noise, strict=True)]
+    replay(folder / "sensor.toml", history(tmp_path / "noise.parquet", labs), None, report=tmp_path / "r.html")
+    assert re.search(r'<p class="verdict bad">y: .* but not a constant', (tmp_path / "r.html").read_text())
