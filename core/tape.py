@@ -39,7 +39,10 @@ class Tape:
         older = self._recall(after, min(until, self._start))
         return np.concatenate([_in_time_order(older), recent], dtype=READING)
 
-    def forget(self, until: int) -> None:
+    def forget(self, until: int, most: int = FOREVER) -> None:
+        """And more, if that would leave over `most` readings."""
+        if self._stop - self._first > most:
+            until = max(until, self._times.item(self._stop - most - 1))
         self._start, self._first = max(self._start, until), self._position(until)
 
     def _position(self, time: int) -> int:

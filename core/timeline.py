@@ -15,6 +15,8 @@ Archive = Callable[[int, int, int], Events]
 """(after, until, arrived_by): the readings with times in (after, until] that had arrived by then, in arrival order."""
 
 FEATURES_PER_FRAME = 1_000_000
+MOST_READINGS = 500_000
+"""That stay in memory after their instant, where there is an archive."""
 
 
 class Timeline:
@@ -31,6 +33,7 @@ class Timeline:
         self._archive = archive
         self._tape = Tape(self._recall if archive else None)
         self._recent: list[Frame] = []
+        self._unchanged_until = NEVER
 
     def resume(self, arrived_by: int) -> None:
         """Start with every reading that had arrived by then in the archive, instead of in memory."""
@@ -46,6 +49,7 @@ class Timeline:
         earliest = self._tape.add(readings)
         self.first_reading = min(self.first_reading, earliest)
         self.checkpoints.drop_after(earliest - 1)
+        self._unchanged_until = round_down(earliest - 1, self.period)
         self._recent = [frame for frame in self._recent if frame.time.item(-1) < earliest]
         return earliest
 
@@ -55,7 +59,10 @@ class Timeline:
         position, memory = self.checkpoints.at_or_before(first - period) or self._blank(first - period)
         rows = max(1, FEATURES_PER_FRAME // self.features.count)
         while position < last:
-            instants = np.arange(position + period, min(last, position + rows * period) + 1, period)
+            end = min(last, position + rows * period)
+            # A checkpoint just before late readings spares the rest of their backlog from going back any further.
+            end = self._unchanged_until if position < self._unchanged_until < min(end, first - period) else end
+            instants = np.arange(position + period, end + 1, period)
             before, memory = memory, memory.copy()
             readings = self._tape.between(position, instants.item(-1))
             frame = self.features.advance(memory, readings, instants)
@@ -89,7 +96,7 @@ class Timeline:
         """Let go of the readings that nothing after `now` can need from memory."""
         oldest = self.checkpoints.release(now - self.features.sensor.horizon - 3 * self.period)
         if self._archive:
-            self._tape.forget(now - max(2 * self.period, 5 * MINUTE))
+            self._tape.forget(now - max(2 * self.period, 5 * MINUTE), MOST_READINGS)
         elif oldest is not None:
             self._tape.forget(oldest)
 

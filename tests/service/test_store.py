@@ -12,6 +12,7 @@ from rig import START, Rig, assert_same, lab_value, message, predictions_in, sen
 from softassay.adapters import rolling
 from softassay.adapters.journal import FILE_NAME, Journal, Kind, StoreError
 from softassay.adapters.record import Record
+from softassay.core import timeline
 from softassay.core.clock import DAY, HOUR, SECOND
 from softassay.core.engine import Engine
 from softassay.core.errors import InputError
@@ -60,6 +61,26 @@ def test_restarts_at_any_point_change_no_prediction(tmp_path, text, trained):
             troubled.start()
     assert_same(troubled.published, calm.published)
     troubled.assert_replays()
+
+
+def test_readings_past_the_limit_of_memory_are_recalled_from_the_record(tmp_path, monkeypatch):
+    roomy, cramped = twins(tmp_path, EVERY_FEATURE)
+    expected = roomy.run(50)
+    monkeypatch.setattr(timeline, "MOST_READINGS", 2)
+    assert_same(cramped.run(50), expected)
+    tape = cramped.station.posts[0].live.engine.timeline._tape
+    assert tape._stop - tape._first <= 2
+
+
+def test_a_backlog_is_gone_through_once_however_long_it_takes(rig, monkeypatch):
+    rig.run(10)
+    first, spans, between = rig.time, [], Record.between
+    monkeypatch.setattr(Record, "between", lambda *given: spans.append(len(found := between(*given))) or found)
+    rig.wait(20 * HOUR)
+    for hour in range(20):
+        rig.deliver(*(message("tags", "A", first + hour * HOUR + each * SECOND, 100) for each in range(50)))
+        rig.wait(HOUR)
+    assert max(spans) < 200
 
 
 def test_a_start_from_a_checkpoint_reads_nothing_old(rig):
