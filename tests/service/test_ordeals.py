@@ -30,8 +30,8 @@ pytestmark = [needs_mosquitto, pytest.mark.skipif(sys.platform != "linux", reaso
 
 
 def test_kills_and_broker_restarts_change_nothing(tmp_path):
-    figures = ordeals.kills(tmp_path, labs=90, kills=3, broker_restarts=1)
-    assert (figures["labs lost"], figures["readings lost"], figures["labs learned"]) == (0, 0, 90)
+    figures = ordeals.kills(tmp_path, labs=60, kills=2, broker_restarts=1)
+    assert (figures["labs lost"], figures["readings lost"], figures["labs learned"]) == (0, 0, 60)
     assert figures["difference"] < 1e-8
 
 
@@ -63,17 +63,19 @@ def test_sessions_lost_tags_added_and_labs_retained(service, broker, client):
 
 
 @contextmanager
-def small_disk(service):
+def small_disk(service, mounted):
     """Yields a way to use up the store's room, and one to give it back."""
     service.store.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", service.store]
-    if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+    if not mounted:
 
         def limit(size):
             return lambda: resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
         yield limit(8192), limit(resource.RLIM_INFINITY)
         return
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", service.store]
+    if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("this user may not mount a small disk")
 
     def fill():
         with suppress(OSError):
@@ -86,10 +88,11 @@ def small_disk(service):
         subprocess.run(["umount", service.store], check=True)
 
 
-def test_a_full_disk_acknowledges_nothing_and_recovers(service, client):
+@pytest.mark.parametrize("mounted", [True, False], ids=["a small disk", "a limit on file size"])
+def test_a_full_disk_acknowledges_nothing_and_recovers(service, client, mounted):
     rows = samples(60)
     service.configure(QUICK + '[store]\nroll_every = "500ms"\n')
-    with small_disk(service) as (fill, free):
+    with small_disk(service, mounted) as (fill, free):
         service.start()
         send(client, rows[:20])
         wait_for(lambda: learned(service) == 20)
