@@ -50,10 +50,10 @@ def message(kind, name, time, value, retained=False, **more):
 
 
 class Rig:
-    def __init__(self, folder, text=None, **options):
+    def __init__(self, folder, text=None, time=START, **options):
         folder.mkdir(exist_ok=True)
-        self.folder, self.config, self.store = folder, folder / "sensor.toml", folder / "state"
-        self.time, self.clock_error = START, 0
+        self.folder, self.config = folder, folder / "sensor.toml"
+        self.time, self.clock_error = time, 0
         self.published, self.station = [], None
         self.start(text or sensor_table(), **options)
 
@@ -64,7 +64,7 @@ class Rig:
             self.config.write_text(text)
         config = load_config(self.config, shard)
         clock = SteadyClock(lambda: self.time + self.clock_error, lambda: self.time / SECOND)
-        journal = Journal(config.store.path)
+        self.store, journal = config.store.path, Journal(config.store.path)
         try:
             self.station = Station(config, journal, clock, **options)
         except BaseException:

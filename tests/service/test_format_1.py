@@ -1,0 +1,59 @@
+"""A store and a model file as the first release wrote them. Every later release must pass this with the same files."""
+
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from rig import START, Rig, assert_same, predictions_in
+from softassay.adapters.journal import Kind
+from softassay.adapters.model_file import read_models
+from softassay.core.clock import HOUR
+from softassay.core.predictions import Prediction
+from softassay.service.replay import replay
+
+KEPT = Path(__file__).parents[1] / "data" / "format_1"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(KEPT, tmp_path / "copy")
+
+
+@pytest.fixture
+def recorded():
+    found = json.loads((KEPT / "recorded.json").read_text())
+    return found | {key: list(map(Prediction._make, found[key])) for key in ("published", "next")}
+
+
+def replayed(folder, **options):
+    replay(folder / "sensor.toml", [folder / "store"], folder / "out.parquet", **options)
+    return {row.time: row for row in predictions_in(folder / "out.parquet")}
+
+
+def test_the_store_replays_as_it_was_published(folder, recorded):
+    rows = replayed(folder)
+    assert_same([rows[row.time] for row in recorded["published"]], recorded["published"], 1e-6)
+
+
+def test_the_model_file_predicts_as_it_did(folder, recorded):
+    assert len(read_models(folder / "model.npz")["s"].pairs) == 38
+    rows = replayed(folder, model=folder / "model.npz")
+    while_live = [row for row in recorded["published"] if START + 80 * HOUR < row.time <= START + 110 * HOUR]
+    assert_same([rows[row.time] for row in while_live], while_live, 1e-6)
+
+
+def test_the_service_goes_on_from_the_store(folder, recorded):
+    rig = Rig(folder, (folder / "sensor.toml").read_text(), time=recorded["time"])
+    kinds = Counter(Kind(event.kind).name for event in rig.events(*Kind))
+    assert kinds == {"LAB": 102, "COMMAND": 5, "UNREADABLE": 1, "GAP": 1}
+    assert_same(rig.run(12), recorded["next"], 1e-6)
+    rig.ask("rollback")
+
+
+def test_its_old_labs_are_known_without_their_tags(folder, recorded):
+    shutil.rmtree(folder / "store" / "tags")
+    rig = Rig(folder, (folder / "sensor.toml").read_text(), time=recorded["time"])
+    assert rig.learned() > len(rig.station.posts[0].live.engine.model.pairs) + 10
