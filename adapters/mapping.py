@@ -61,7 +61,7 @@ class Mapping:
         for scopes, records in self._groups(self._parse(payload)):
             outer_time, outer_quality = (_outer(time_in, scopes), _outer(quality_in, scopes)) if scopes else _NOTHING
             # Neighbours mostly share a time and a quality, which are then worked out once.
-            last_time, last_quality, time, stated = events, _ABSENT, now, self._unstated
+            last_time, last_quality, time, stated = object(), _ABSENT, now, self._unstated
             for key, record in records:
                 name = name_of(key, record, scopes, captured)
                 if name in renamed:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from softassay.core import bank
-from softassay.core.arrays import Codes, Flags, Floats, Ints, compiled, writable
+from softassay.core.arrays import Codes, Flags, Floats, Ints
+from softassay.core.checked import checked_table, checked_times
 from softassay.core.envelope import INSIDE
 from softassay.core.errors import InputError
-from softassay.core.events import LARGEST_VALUE
 from softassay.core.recursion import INTERCEPT, OFFSET
 from softassay.core.scaling import FIRST_LABS
 from softassay.core.settings import Settings
@@ -179,14 +179,14 @@ class Learner:
         self, inputs: ArrayLike, labs: ArrayLike, times: ArrayLike | None = None, held: Flags | None = None
     ) -> None:
         """Learn (samples, features) and (samples, outputs), in order. Each is first predicted, to judge its lab."""
-        rows, inputs_missing = _table(inputs, self.features, "inputs")
-        results, labs_missing = _table(labs, self.outputs, "labs")
+        rows, inputs_missing = checked_table(inputs, self.features, "inputs")
+        results, labs_missing = checked_table(labs, self.outputs, "labs")
         if len(rows) != len(results):
             raise InputError(f"{len(rows)} rows of inputs need as many rows of labs, not {len(results)}")
         if times is None:
             stamps = np.arange(first := self._next_time(), first + len(rows) - 0.5)
         else:
-            stamps = _times(times, len(rows))
+            stamps = checked_times(times, len(rows))
             ordered = (self.window[-1].times[-1:].tolist() if self.window else []) + stamps.tolist()
             if ordered != sorted(ordered):
                 raise InputError("samples must come in time order")
@@ -220,9 +220,9 @@ class Learner:
 
     def predict(self, inputs: ArrayLike, times: ArrayLike | None = None, held: Flags | None = None) -> Estimates:
         """Estimates for (rows, features), learning nothing. `held` has the same shape."""
-        rows, missing = _table(inputs, self.features, "inputs")
+        rows, missing = checked_table(inputs, self.features, "inputs")
         found = self._estimate(
-            rows, np.array([self._next_time()] * len(rows)) if times is None else _times(times, len(rows))
+            rows, np.array([self._next_time()] * len(rows)) if times is None else checked_times(times, len(rows))
         )
         faulty, cold = missing or held is not None, min(self.labs) < self.settings.warm_up
         if faulty:
@@ -335,32 +335,3 @@ class Learner:
 
 def _rows(samples: Samples, start: int, stop: int | None) -> Samples:
     return Samples(samples.inputs[start:stop], samples.labs[start:stop], samples.times[start:stop])
-
-
-def _times(times: ArrayLike, rows: int) -> Floats:
-    stamps = np.array(times, dtype=np.float64)
-    if stamps.shape != (rows,) or _survey(stamps) != (0, 0):
-        raise InputError(f"times must be {rows} finite numbers, one per row")
-    return stamps
-
-
-def _table(values: ArrayLike, columns: int, what: str) -> tuple[Floats, bool]:
-    """As (rows, columns), and whether any is missing."""
-    table = writable(np.asarray(values, np.float64))
-    if table.ndim < 2 and columns in (1, table.size):
-        table = table.reshape(-1, columns)
-    if table.ndim != 2 or table.shape[1] != columns:
-        raise InputError(f"{what} must have {columns} columns, but their shape is {table.shape}")
-    missing, too_large = _survey(table.ravel())
-    if too_large:
-        raise InputError(f"{what} must be within ±{LARGEST_VALUE:g}; use NaN for a missing value")
-    return table, missing > 0
-
-
-@compiled
-def _survey(values: Floats) -> tuple[int, int]:
-    missing = too_large = 0
-    for i in range(len(values)):
-        missing += math.isnan(values[i])
-        too_large += abs(values[i]) > LARGEST_VALUE
-    return missing, too_large

@@ -56,10 +56,8 @@ class Shelf:
 
     def checkpoint_path(self, sensor: Sensor, model: str) -> Path:
         """A checkpoint holds the engine's insides, so any change to that code makes it void."""
-        return (
-            self._checkpoints
-            / f"{_digest(sensor.model_dump_json().encode(), model.encode(), source_digest().encode())}.npz"
-        )
+        parts = sensor.model_dump_json(), model, source_digest()
+        return self._checkpoints / f"{_digest(*map(str.encode, parts))}.npz"
 
     def save_checkpoint(self, path: Path, header: dict[str, Any], arrays: Arrays) -> None:
         write_archive(path, "serve", header | {"arrays": sorted(arrays)}, arrays)

@@ -133,11 +133,12 @@ def train_sensor(sensor: Sensor, past: Past, plan: Plan, advance: Callable[[floa
 
 def _pairs(sensor: Sensor, past: Past, plan: Plan) -> list[Pair]:
     """Of the labs that had arrived by the end of the history."""
-    playback = past.playback(sensor)
+    playback, retired = past.playback(sensor), list[Pair]()
+    playback.engine.ledger.retire = retired.extend
     playback.skip(past.latest)
     return [
         pair._replace(running=False) if any(start <= pair.time <= end for start, end in plan.excluded) else pair
-        for pair in playback.engine.ledger.pairs
+        for pair in retired + playback.engine.ledger.pairs
     ]
 
 

@@ -216,3 +216,9 @@ def test_a_source_takes_the_place_of_our_layout_and_an_old_subscription_is_count
     gateway = source("plain", "softassay/tags/{tag}")
     assert gateway.send("softassay/tags/A", b"1") == [("A", 10_000, 1, GOOD)]
     assert brief(gateway.intake.events(gateway.intake.feeds[0], Delivery("old/A", b"1"), NOW)) == ["unknown_topic"]
+
+
+@pytest.mark.parametrize("time", [[], {}, False, ""])
+def test_an_empty_thing_is_no_sample_time(time):
+    (event,) = Gateway().events("softassay/labs/y", {"time": time, "value": 1})
+    assert event.kind == Kind.UNREADABLE

@@ -203,3 +203,10 @@ def test_a_model_that_explains_nothing_is_not_praised_for_beating_a_noisy_last_l
     labs = [(*row[:3], value, row[4]) for row, value in zip(LABS, noise, strict=True)]
     replay(folder / "sensor.toml", history(tmp_path / "noise.parquet", labs), None, report=tmp_path / "r.html")
     assert re.search(r'<p class="verdict bad">y: .* but not a constant', (tmp_path / "r.html").read_text())
+
+
+def test_a_step_limit_does_not_change_what_is_trained(folder, tmp_path):
+    (tmp_path / "eased.toml").write_text(CONFIG.replace("range = [0, 1000]", "range = [0, 1000], step_limit = 0.1"))
+    train(tmp_path / "eased.toml", [folder / "past.parquet"], tmp_path / "m.npz")
+    eased, plain = read_models(tmp_path / "m.npz")["s"], read_models(folder / "m.npz")["s"]
+    assert (len(eased.pairs), eased.settings) == (len(plain.pairs), plain.settings)
