@@ -74,13 +74,13 @@ def _separator(lines: list[str]) -> str:
         lines[0] = ""
         return declared[1]
 
-    def yield_of(separator: str) -> tuple[int, int]:
+    def yield_of(separator: str) -> tuple[int, int, int]:
         with suppress(InputError):
             rows = [row for row in _opening_rows(lines, separator) if len(row[1]) > 1]
             shapes = "".join(header.shapes_of(rows))
             unsplit = sum(bool(re.search(r"[;|]", cell)) for _, cells in rows for cell in cells)
-            return shapes.count(header.NUMBER) + shapes.count(header.TIME) - unsplit, len(shapes)
-        return 0, 0
+            return shapes.count(header.NUMBER) + shapes.count(header.TIME) - unsplit, len(rows), len(shapes)
+        return 0, 0, 0
 
     return max(SEPARATORS, key=yield_of)
 

@@ -108,6 +108,10 @@ def test_spellings_of_a_time(read, spelling):
     assert read.column(1, f"time;A\n{spelling};1\n") == [T2]
 
 
+def test_tabs_win_over_commas_that_are_in_both_times_and_numbers(read):
+    assert read.column(2, "time\tA\n" + "01 Jan 2000 12:00:00,000000 AM\t0,5\n" * 2, decimal="comma") == [0.5, 0.5]
+
+
 @given(
     st.lists(st.datetimes(datetime(1971, 1, 1), datetime(2060, 1, 1)), min_size=1, max_size=8),  # noqa: DTZ001
     st.lists(st.floats(-1e9, 1e9), min_size=8, max_size=8),
