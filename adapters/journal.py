@@ -100,11 +100,11 @@ _pack_numbers = struct.Struct("<qqdb").pack
 
 
 def pack(readings: Sequence[Event]) -> Packed:
-    _, names, times, arrivals, values, qualities, _ = zip(*readings, strict=True)
+    names = [reading[1] for reading in readings]
     text = "\0".join(names)
     if text.count("\0") >= len(names):  # No configured tag has this character.
         text = "\0".join(name.replace("\0", "?") for name in names)
-    return Packed(text.encode(errors="replace"), b"".join(map(_pack_numbers, times, arrivals, values, qualities)))
+    return Packed(text.encode(errors="replace"), b"".join([_pack_numbers(*each[2:6]) for each in readings]))
 
 
 def unpack(packs: Sequence[tuple[bytes, bytes]]) -> Events:

@@ -12,8 +12,8 @@ from softassay.core.checkpoints import Checkpoints
 from softassay.core.clock import FOREVER, NEVER, SECOND
 from softassay.core.learner import Estimates, Learner
 
-CHECKPOINT_EVERY = 32
-CHECKS_KEPT = 1000
+CHECKPOINT_EVERY, LASTING_CHECKPOINT_EVERY = 32, 256
+CHECKS_KEPT = 400
 
 
 class Pair(NamedTuple):
@@ -95,10 +95,10 @@ class Ledger:
             [pair.time / SECOND],
             pair.held[None] if np.count_nonzero(pair.held) else None,
         )
-        since_checkpoint = self._index(pair.time) - self._index(self.checkpoints.positions[-1] + 1)
         # One that holds a rescaling spares the next few corrections from doing it again.
-        if since_checkpoint >= (1 if learner.rescaling else CHECKPOINT_EVERY * (1 if latest else 8)):
-            self.checkpoints.add(self._learned_until, learner.copy())
+        due = 1 if learner.rescaling else CHECKPOINT_EVERY if latest else LASTING_CHECKPOINT_EVERY
+        if self._pairs_between(self.checkpoints.positions[-1], self._learned_until) >= due:
+            self._add_checkpoint()
         if self.checks is not None:
             self.checks.pop(pair.time, None)
             if pair.running:
@@ -108,6 +108,16 @@ class Ledger:
         if pair.running:
             learner.learn(pair.features[None], pair.labs[None], seconds, held)
         self._learned_until = pair.time
+
+    def _add_checkpoint(self) -> None:
+        """Copies of the learner are most of a sensor's memory, so the new one mostly takes the place of the last."""
+        positions = self.checkpoints.positions
+        if len(positions) > 1 and self._pairs_between(*positions[-2:]) < LASTING_CHECKPOINT_EVERY:
+            self.checkpoints.drop_after(positions[-2])
+        self.checkpoints.add(self._learned_until, self._learner.copy())
+
+    def _pairs_between(self, after: int, until: int) -> int:
+        return self._index(until + 1) - self._index(after + 1)
 
     def _index(self, time: int) -> int:
         return bisect.bisect_left(self.pairs, time, key=operator.itemgetter(0))

@@ -80,7 +80,7 @@ class Watcher:
 
 
 def demo(samples: int) -> None:
-    console.print("Starting. The first run compiles the engine, which takes 10 to 20 seconds.")
+    console.print("Starting. The first run compiles the engine, which takes about 20 seconds.")
     compile_engine()
     with tempfile.TemporaryDirectory() as store, contextlib.closing(Journal(Path(store))) as journal:
         ports = {"mqtt": {"port": free_port()}, "metrics": {"port": free_port()}}

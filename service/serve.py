@@ -42,6 +42,9 @@ class Service:
         self.links = Links(
             config.mqtt, station.intake, station.outputs, clock=clock, receive=self._handle, on_lost=self._predict
         )
+        # Looking for cycles among all that numba holds, or among each batch of readings, would delay predictions.
+        gc.freeze()
+        gc.set_threshold(100_000)
         self._store_problem = ""
         self._latency = Histogram("softassay_latency_seconds", "From an instant to its publication.", registry=None)
 
@@ -131,7 +134,6 @@ def serve(config_path: Path, shard: str | None = None, *, untrained: bool = Fals
     with contextlib.closing(Journal(config.store.path)) as journal:
         compile_engine()
         service = Service(config, journal, untrained=untrained)
-        gc.freeze()  # A full collection over all that numba holds would delay a prediction.
         asyncio.run(until_signalled(service))
         with contextlib.suppress(OSError):  # A checkpoint only saves time.
             asyncio.run(save_checkpoints(service.station))
