@@ -31,12 +31,20 @@ def compiled(function: Function, **options: bool) -> Function:
 
     # numba's cache notices a change in a function's own file, but not in those it calls. Its name is in the key.
     function.__qualname__ += f"_{source_digest()[:8]}"
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS | options)(function))
 
 
 def inlined(function: Function) -> Function:
     """The same, for a short loop that its callers run many times."""
     return compiled(function, forceinline=True)
+
+
+def exact(function: Function) -> Function:
+    """The same, with sums in order. For a loop that both sums and stores over short arrays.
+
+    Whether such a loop runs vectorised depends on how close the arrays lie in memory, so its rounding would too.
+    """
+    return compiled(function, fastmath=False)
 
 
 def writable(array: Records) -> Records:

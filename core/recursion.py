@@ -155,7 +155,8 @@ def forecast(state: Recursions, index: int, head: int, time: float) -> None:
     """Note both in the head, with the gain that `update` needs."""
     member, record, covariance = state.members[index], state.heads[head], state.covariance[head]
     basis = state.basis[index][: _size(member)]
-    aged, gain = np.empty(len(basis)), state.gain[head][: len(basis)]
+    # With room after it, `aged` is never so near `gain` that the product falls back to a loop that rounds otherwise.
+    aged, gain = np.empty(len(basis) + 32)[: len(basis)], state.gain[head][: len(basis)]
     diffuse = math.isinf(covariance[INTERCEPT])
     spread = _age_basis(state, index, head, time, aged)
     symmetric_product(covariance, aged, gain)

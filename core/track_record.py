@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from softassay.core.arrays import Floats, Records, compiled
+from softassay.core.arrays import Floats, Records, compiled, exact
 
 COVERAGE = 0.9
 NORMAL_QUANTILE = 1.645
@@ -114,7 +114,7 @@ def score(record: Any, lab: float, time: float, error: float, claimed: float) ->
     return float(rate)
 
 
-@compiled
+@exact
 def reweigh(labs: int, errors: Floats, losses: Floats, weights: Floats) -> None:
     """Per member. One that does not serve this output has an infinite loss."""
     least, total = math.inf, 0.0

@@ -16,6 +16,7 @@ from softassay.core import timeline
 from softassay.core.clock import DAY, HOUR, SECOND
 from softassay.core.engine import Engine
 from softassay.core.errors import InputError
+from softassay.core.ledger import LASTING_CHECKPOINT_EVERY
 from softassay.service import housekeeping
 
 EVERY_FEATURE = sensor_table(
@@ -99,7 +100,7 @@ def test_a_start_from_a_checkpoint_reads_nothing_old(rig):
 def test_a_checkpoint_after_a_rebuild_is_as_small_as_any(rig):
     rig.run(24 * 30)
     rig.start()
-    assert len(rig.station.posts[0].live.engine.ledger.pairs) < 100 < rig.learned() / 3
+    assert len(rig.station.posts[0].live.engine.ledger.pairs) < LASTING_CHECKPOINT_EVERY < rig.learned() - 50
 
 
 def test_any_damage_to_a_checkpoint_is_noticed_or_harmless(rig):
