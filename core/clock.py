@@ -1,6 +1,7 @@
 """Times and durations. Both are whole microseconds; times count from the Unix epoch."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -53,3 +54,8 @@ def round_down(time: int, period: int) -> int:
 
 def round_up(time: int, period: int) -> int:
     return time + -time % period
+
+
+def within(time: int, spans: Iterable[tuple[int, int]]) -> bool:
+    """Whether it is in any of them, their ends included."""
+    return any(start <= time <= end for start, end in spans)

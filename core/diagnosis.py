@@ -10,7 +10,7 @@ from softassay.core.arrays import Floats, Ints
 from softassay.core.features import STAGES, Cascade
 from softassay.core.learner import Learner
 from softassay.core.ledger import Pair
-from softassay.core.scaling import LIMIT, scale_inputs, standardised_rows
+from softassay.core.scaling import scale_inputs, standardised_rows
 from softassay.core.scores import Comparison, last_lab_at
 from softassay.core.spec import Sensor
 
@@ -104,7 +104,6 @@ def pls_with_bias(sensor: Sensor, pairs: Sequence[Pair], output: int, comparison
 def _pls(rows: Floats, labs: Floats, fitted: int, most: int = 8) -> list[Floats]:
     """Estimates of all rows by PLS1 on the first `fitted`, with 0, 1, 2... components."""
     scaled = standardised_rows(scale_inputs(rows[:fitted], rows.shape[1]), rows)
-    scaled = np.where(np.isinf(scaled), 0.0, scaled.clip(-LIMIT, LIMIT))
     scaled -= scaled[:fitted].mean(axis=0)
     estimates = [np.full(len(rows), labs[:fitted].mean())]
     for _ in range(most):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softassay.core.arrays import Floats, Ints, Records
-from softassay.core.clock import FOREVER, NEVER, SECOND, round_down, round_up
+from softassay.core.clock import FOREVER, NEVER, SECOND, round_down, round_up, within
 from softassay.core.conditioning import READING
 from softassay.core.easing import Easing
 from softassay.core.events import Events, Row
@@ -226,7 +226,7 @@ class Engine:
     def _pair(self, time: int, labs: Floats) -> Pair:
         frame = self.timeline.at(round_down(time, self.sensor.period))
         running = frame.unit.item(0) < Concern.RUNNING_UNKNOWN and self.timeline.running_at(time, frame)
-        excluded = self.model and any(start <= time <= end for start, end in self.model.excluded)
+        excluded = self.model and within(time, self.model.excluded)
         return Pair(
             time,
             labs,

@@ -43,11 +43,12 @@ def standardise(scaling: Scaling, row: Floats, out: Floats) -> None:
         out[i] = 0.0 if math.isnan(out[i]) or abs(difference) <= ROUNDING * abs(scaling.centre[i]) else scaled
 
 
-def standardised_rows(scaling: Scaling, rows: Floats) -> Floats:
+def standardised_rows(scaling: Scaling, rows: Floats, limit: float = LIMIT) -> Floats:
+    """As a model is given them: clipped, and zero in columns that it has never seen move."""
     scaled = np.empty((len(rows), len(scaling.centre)))
     for row, out in zip(np.ascontiguousarray(rows), scaled, strict=True):
         standardise(scaling, row, out)
-    return scaled
+    return np.where(np.isinf(scaled), 0.0, scaled.clip(-limit, limit))
 
 
 def scale_inputs(rows: Floats, inputs: int, tuned: Scaling | None = None) -> Scaling:

@@ -93,8 +93,8 @@ def problems(sensor: Sensor, labs: Labs, most: int) -> tuple[Scaling, list[Probl
 
 def dynamic_features(scaling: Scaling, features: Floats) -> Floats:
     """What a tuned model sees."""
-    blocks = standardised_rows(scaling, features).reshape(len(features), 2 * STAGES - 1, -1)[:, DYNAMIC_BLOCKS]
-    return np.where(np.isinf(blocks), 0.0, blocks.clip(-TUNED_LIMIT, TUNED_LIMIT)).reshape(len(features), -1)
+    blocks = standardised_rows(scaling, features, TUNED_LIMIT).reshape(len(features), 2 * STAGES - 1, -1)
+    return blocks[:, DYNAMIC_BLOCKS].reshape(len(features), -1)
 
 
 def tuned_settings(sensor: Sensor, labs: Labs, effort: Effort) -> Settings:

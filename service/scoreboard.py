@@ -8,7 +8,7 @@ from rich.table import Table
 
 from softassay.adapters.journal import Event, Kind
 from softassay.core.arrays import Floats, Ints
-from softassay.core.clock import format_time, round_up
+from softassay.core.clock import format_time, round_up, within
 from softassay.core.lab_book import LabBook
 from softassay.core.predictions import Predictions
 from softassay.core.scores import Comparison, compare, score
@@ -32,7 +32,7 @@ class Scoreboard:
         for event in entries:
             if event.kind == Kind.COMMAND:
                 obey(self.book, event)
-            elif not any(start <= event.time <= end for start, end in excluded):
+            elif not within(event.time, excluded):
                 result, reason = self.book.enter(row := row_of(event))
                 if result == "refused":
                     self.refusals.append((event.name, format_time(event.time), row[3], reason))

@@ -8,7 +8,7 @@ from softassay.adapters.commands import UNTRAINED, Command
 from softassay.adapters.journal import Event, Kind
 from softassay.adapters.record import Record
 from softassay.core import snapshot
-from softassay.core.clock import FOREVER, NEVER
+from softassay.core.clock import FOREVER, NEVER, within
 from softassay.core.engine import Engine
 from softassay.core.events import Events
 from softassay.core.ledger import Pair
@@ -76,7 +76,7 @@ def _open(sensor: Sensor, model: str, record: Record, shelf: Shelf, now: int) ->
 def _kept_pairs(engine: Engine, record: Record) -> dict[int, Pair]:
     excluded = engine.model.excluded if engine.model else ()
     return {
-        time: pair._replace(running=False) if any(start <= time <= end for start, end in excluded) else pair
+        time: pair._replace(running=False) if within(time, excluded) else pair
         for time, pair in record.pairs(wiring_of(engine.sensor), len(engine.sensor.outputs)).items()
     }
 

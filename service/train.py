@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from softassay.adapters.exports.options import DEFAULTS, ReadOptions
 from softassay.adapters.files import refuse_to_overwrite
 from softassay.adapters.model_file import write_models
-from softassay.core.clock import NEVER, format_duration, format_time
+from softassay.core.clock import NEVER, format_duration, format_time, within
 from softassay.core.engine import Engine, untuned
 from softassay.core.errors import InputError
 from softassay.core.ledger import Pair
@@ -137,7 +137,7 @@ def _pairs(sensor: Sensor, past: Past, plan: Plan) -> list[Pair]:
     playback.engine.ledger.retire = retired.extend
     playback.skip(past.latest)
     return [
-        pair._replace(running=False) if any(start <= pair.time <= end for start, end in plan.excluded) else pair
+        pair._replace(running=False) if within(pair.time, plan.excluded) else pair
         for pair in retired + playback.engine.ledger.pairs
     ]
 
